@@ -1,0 +1,1 @@
+"""Internal: types, primitives, the tracer, jaxprs, pytrees and errors."""

@@ -1,0 +1,1 @@
+"""Internal: jvp, linearize, transpose and batch, each an interpreter of jaxprs."""

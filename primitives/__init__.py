@@ -1,0 +1,1 @@
+"""Internal: every primitive, declared whole."""
