@@ -47,6 +47,9 @@ def fits(dtype: type) -> dict[str, Fit]:
     eps = float(np.finfo(dtype).eps)
     return {
         "EXP": Fit("expm1(r) = r + r² P(r)", mp.expm1, same, square, same, -0.347, 0.347, 0.2),
+        "COTH": Fit(
+            "r coth(r) = 1 + r² P(r²)", lambda r: r * mp.coth(r), one, square, square, 0, 0.174
+        ),
         "LOG": odd("arctanh(s) = s + s³ P(s²)", mp.atanh, 0.1716),
         # `power` multiplies this one's error by the largest exponent.
         "PRECISE_LOG": Fit(
@@ -57,7 +60,10 @@ def fits(dtype: type) -> dict[str, Fit]:
         "ARCTANH": odd("arctanh(s) = s + s³ P(s²), on a wider range", mp.atanh, 0.201, 0.2),
         "SIN": odd("sin(r) = r + r³ P(r²)", mp.sin, 0.795),
         "COS": Fit("cos(r) = 1 + r² P(r²)", mp.cos, one, square, square, 0, 0.795, tolerance=0.05),
-        "ARCTAN": odd("arctan(q) = q + q³ P(q²)", mp.atan, 1, 0.3),
+        "ARCTAN": odd("arctan(q) = q + q³ P(q²)", mp.atan, 1, 0.3)._replace(
+            # Tighter towards 1, where π/2 - arctan(q) has no larger ULP to hide the error in.
+            size=lambda q: mp.atan(q) * (1 - 0.9 * q**64)
+        ),
         "ARCSIN": odd("arcsin(s) = s + s³ P(s²)", mp.asin, 0.5, 0.2),
         "CBRT": Fit(
             "cbrt(1 + f) = P(f), to a third of the digits",

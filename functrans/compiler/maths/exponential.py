@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
-from functrans.compiler.maths.coefficients import EXP
+from functrans.compiler.maths.coefficients import COTH, EXP
 from functrans.compiler.maths.floats import (
     LN2,
     at_least,
     at_most,
     bias,
+    bits,
+    flip_sign,
     horner,
     pieces,
     polynomial,
@@ -19,7 +21,7 @@ from functrans.compiler.maths.floats import (
 from functrans.core.scalar import Expr, fma, select
 
 _LN2 = math.log(2)
-# tanh and sech2 carry exp(-2|x|) times 2 to this power, which keeps it clear of the denormals.
+# tanh and sech2 carry 2**k times 2 to this power, which keeps it clear of the denormals.
 _HEADROOM = 64
 
 
@@ -90,23 +92,37 @@ def logistic(x: Expr) -> Expr:
     return select(x < 0, decay, 1) / (1 + decay)
 
 
-def _tanh_and_decay(x: Expr) -> tuple[Expr, Expr]:
-    """-tanh|x|, and exp(-2|x|) with its headroom."""
-    offset, one = bias(x) + _HEADROOM, 2.0**_HEADROOM
-    r, _, exponent = _reduce(at_least(-2 * abs(x), -offset * _LN2), offset)
-    scale, growth = power_of_two(exponent), _small_expm1(r)
-    less_one = fma(scale, growth, scale - one)
-    return less_one / (less_one + 2 * one), fma(scale, growth, scale)
+def _tanh_parts(x: Expr) -> tuple[Expr, Expr, Expr, Expr, Expr]:
+    """k, r, scale, m and n, where `tanh|x| = n / (n + scale m)`.
+
+    Write `|x| = r - k ln(2) / 2`. With `m = (r coth(r) - r) / 2`, exp(-2r) is `m / (m + r)`,
+    so tanh|x| is `((1 - 2**k) m + r) / ((1 + 2**k) m + r)`. This needs half the terms of exp.
+    The scale is `2**(k + 1)`, and it borrows its headroom from m.
+    """
+    offset, one = bias(x) + _HEADROOM + 1, 2.0**_HEADROOM
+    a = at_most(abs(x), offset * _LN2 / 2)
+    k, exponent = round_product(a, -2 / _LN2, offset)
+    # One piece of ln 2 will do, because tanh flattens as k grows.
+    r = fma(k, _LN2 / 2, a)
+    scale, square, half = power_of_two(exponent), r * r, 0.5 / one
+    series = horner(square, [half * term for term in COTH[x.dtype.itemsize]])
+    m = fma(square, series, fma(r, -half, half))
+    return k, r, scale, m, fma(fma(scale, -0.5, one), m, r)
 
 
 def tanh(x: Expr) -> Expr:
-    return _tanh_and_decay(x)[0].copysign(x)
+    *_, scale, m, n = _tanh_parts(x)
+    return flip_sign(n / fma(scale, m, n), bits(x))
 
 
 def sech2(x: Expr) -> Expr:
-    """sech(x)², as `exp(-2|x|) (1 + tanh|x|)²`: four instructions more than `tanh` alone."""
-    t, decay = _tanh_and_decay(x)
-    return fma(decay, fma(t, t, -2 * t), decay) * 2.0**-_HEADROOM
+    """sech(x)², as `w / (n² + w)` with `w = 2 scale m (m + r)`, in which nothing cancels."""
+    k, r, scale, m, n = _tanh_parts(x)
+    double, restore = r + r, 2.0 ** (_HEADROOM + 1)
+    # The tails do need the piece of ln 2 that r lacks. It changes w by this fraction.
+    drift = k * -pieces(LN2, x.dtype)[1]
+    product = m * fma(m, restore, fma(drift, fma(m, restore, double), double))
+    return scale * (product / fma(scale, product, n * n))
 
 
 def _hyperbolic(x: Expr, sign: int) -> Expr:

@@ -49,8 +49,8 @@ def decompose(x: Expr) -> tuple[Expr, Expr]:
 
 def with_edges(x: Expr, logarithm: Expr) -> Expr:
     """`logarithm` where x is positive and finite, and what any log of x is elsewhere."""
-    edge = select(x.eq(0), -math.inf, select(x < 0, math.nan, x))
-    return select((x > 0) & (x < math.inf), logarithm, edge)
+    edge = select(x.eq(0), x.like(-math.inf), math.nan)
+    return select(x > 0, select(x < math.inf, logarithm, x), edge)
 
 
 def _log_less_f(f: Expr, extra: Expr) -> Expr:
