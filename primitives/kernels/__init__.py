@@ -3,6 +3,9 @@
 Each function here describes a launch on arrays that are C-contiguous and not empty. The symbol
 "kernel:MODULE.FACTORY:ARGUMENTS" is built when it is first resolved, so nothing loads Numba
 until then.
+
+`maps`, `scans`, `sorting` and `quicksort` hold the factories, `vectors` the quicksort's SIMD
+steps, `building` the bridge to Numba, and `loading` the cache.
 """
 
 import numpy as np
@@ -15,6 +18,12 @@ __all__ = ["argsort", "cumulative", "elementwise", "recurrence", "sort"]
 
 #: The elements in one unit of elementwise work.
 CHUNK = 1024
+#: The chains in one unit of a scan, along the last axis and along any other.
+ROWS, COLUMNS = 4, 512
+#: Rows up to this long are sorted by comparing every pair.
+SHORT_ROW = 16
+#: The size of the record that scratch holds for each piece of a row being sorted.
+PIECE_WORDS = 4
 
 
 @resolver("kernel")
@@ -42,22 +51,28 @@ def cumulative(
     op: str, dtype: DTypeLike, outer: int, length: int, inner: int, reverse: bool, exclusive: bool
 ) -> Launch:
     """The running "add", "mul", "max" or "min" along the middle axis, taken strictly in order."""
-    code = _code(dtype, "biufc" if op in ("add", "mul") else "biuf")
-    task = Task(f"kernel:scans.cumulative:{op}:{code}", outer * inner, outer * length * inner)
-    return Launch((task,), (length, inner, int(reverse), int(exclusive)))
+    arithmetic = op in ("add", "mul")
+    code = _code(dtype, "biufc" if arithmetic else "biuf")
+    if arithmetic and np.dtype(code).kind == "i":
+        # The same bits, and Numba takes it that signed sums never overflow.
+        code = code.upper()
+    return _scan(f"cumulative:{op}:{code}", outer, length, inner, reverse, exclusive)
 
 
 def recurrence(dtype: DTypeLike, outer: int, length: int, inner: int, reverse: bool) -> Launch:
     """`h[0] = b[0]` and `h[i] = a[i] * h[i-1] + b[i]` along the middle axis of `a` and `b`."""
-    symbol = f"kernel:scans.recurrence:{_code(dtype, 'fc')}"
-    task = Task(symbol, outer * inner, outer * length * inner)
-    return Launch((task,), (length, inner, int(reverse), 0))
+    return _scan(f"recurrence:{_code(dtype, 'fc')}", outer, length, inner, reverse, False)
+
+
+def _scan(name: str, outer: int, length: int, inner: int, reverse: bool, exclusive: bool) -> Launch:
+    units = outer * -(-inner // COLUMNS) if inner > 1 else -(-outer // ROWS)
+    task = Task(f"kernel:scans.{name}", units, outer * length * inner)
+    return Launch((task,), (outer, length, inner, int(reverse), int(exclusive)))
 
 
 def sort(dtype: DTypeLike, outer: int, length: int, descending: bool) -> Launch:
     """Each row in the order that `argsort` gives."""
-    launch = _sorting("values", dtype, outer, length, descending)
-    return launch._replace(scratch_bytes=2 * launch.scratch_bytes)
+    return _sorting("values", dtype, outer, length, descending)
 
 
 def argsort(dtype: DTypeLike, outer: int, length: int, descending: bool) -> Launch:
@@ -65,7 +80,33 @@ def argsort(dtype: DTypeLike, outer: int, length: int, descending: bool) -> Laun
     return _sorting("indices", dtype, outer, length, descending)
 
 
+def key_dtype(result: str, dtype: np.dtype) -> np.dtype:
+    """What the quicksort sees when `dtype` is sorted for its "values" or its "indices"."""
+    if result == "indices" or dtype.kind == "c":
+        return np.dtype(np.float64)
+    return dtype if dtype.kind == "f" else np.dtype(f"i{max(4, dtype.itemsize)}")
+
+
 def _sorting(result: str, dtype: DTypeLike, outer: int, length: int, descending: bool) -> Launch:
-    symbol = f"kernel:sorting.merge:{result}:{_code(dtype, 'biufc')}"
-    task = Task(symbol, outer, 5 * outer * length * length.bit_length())
-    return Launch((task,), (length, int(descending)), 8 * outer * length)
+    code = _code(dtype, "biufc").replace("?", "B")
+    dtype, size = np.dtype(code), outer * length
+    if length <= SHORT_ROW and dtype.kind != "c":
+        task = Task(f"kernel:sorting.count:{result}:{code}", outer, size * (2 + length // 8))
+        return Launch((task,), (length, int(descending)))
+
+    # Halve long rows, one task for each halving, until there are pieces for many threads.
+    halvings = min((63 // outer).bit_length(), (length >> 15).bit_length())
+    pieces, key = outer << halvings, key_dtype(result, dtype)
+    quicksort = f"kernel:quicksort.quicksort:{key.char}"
+    by_value = result == "values" and dtype.kind != "c"
+    before, after = ("encode", "decode") if by_value else (f"pack:{result}", f"unpack:{result}")
+    tasks = (
+        Task(f"kernel:sorting.{before}:{code}", outer, size // 2),
+        *(Task(quicksort, outer << level, size // 2) for level in range(halvings)),
+        Task(quicksort, pieces, size * length.bit_length() // 3),
+        Task(f"kernel:sorting.{after}:{code}", outer, size // 2),
+    )
+    # Keys are sorted in the output if they fit it exactly.
+    fits = result == "indices" or (by_value and key.itemsize == dtype.itemsize)
+    scratch_bytes = 8 * PIECE_WORDS * pieces + (0 if fits else size * key.itemsize)
+    return Launch(tasks, (length, int(descending), outer, pieces), scratch_bytes)

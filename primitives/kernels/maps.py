@@ -22,7 +22,7 @@ def elementwise(name: str, code: str) -> Kernel:
             node = Expr("maths", (), dtype, name)
             store(f, out, evaluate(f, node, [load(f, x, dtype, lanes)]))
 
-        return emitted(f"{name}.{code}.{lanes}", write)
+        return emitted(write)
 
     several, one = apply(width), apply(1)
 

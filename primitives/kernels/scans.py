@@ -1,8 +1,9 @@
 """Running results along the middle axis of (outer, length, inner) arrays.
 
-A unit of work is a chain: the `length` elements at one outer and one inner index. Each chain is
-taken strictly in order, so it rounds, overflows and meets zeros as the definition does. The
-speed comes from running several chains at once.
+A chain is the `length` elements at one outer and one inner index. Each is taken strictly in
+order, so it rounds, overflows and meets zeros as the definition does. The speed comes from
+advancing several at once: a unit of work is `COLUMNS` chains side by side, which vectorise, or
+along the last axis `ROWS` chains, each of which runs while the others wait for their results.
 """
 
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from functrans.primitives.kernels import COLUMNS, ROWS
 from functrans.primitives.kernels.building import Kernel, Pointer, helper, pointer
 
 
@@ -28,34 +30,62 @@ def recurrence(code: str) -> Kernel:
 
 
 def _identity(op: str, dtype: np.dtype) -> Any:
-    if dtype.kind in "iu":
-        least, greatest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    else:
-        least, greatest = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
-    return dtype.type({"add": 0, "mul": 1, "max": least, "min": greatest}[op])
+    if op in ("add", "mul"):
+        return dtype.type(op == "mul")
+    if dtype.kind == "b":
+        return op == "min"
+    if dtype.kind == "f":
+        return dtype.type(np.inf if op == "min" else -np.inf)
+    return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
 
 
 def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any) -> Kernel:
     """`h[0] = b[0]` and `h[i] = rule(h[i-1], a[i], b[i])`. A lone input is both `a` and `b`."""
     step = helper(rule)
+    integers = inputs + 2
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        integers = inputs + 2
-        length, inner = words[integers], words[integers + 1]
-        reverse, exclusive = words[integers + 2], words[integers + 3]
+        outer, length, inner = words[integers], words[integers + 1], words[integers + 2]
+        reverse, exclusive = words[integers + 3], words[integers + 4]
         first, stride = ((length - 1) * inner, -inner) if reverse else (0, inner)
         a, b = pointer(words[0], dtype, first), pointer(words[inputs - 1], dtype, first)
+        # An exclusive scan is a shorter inclusive one, written a step further on.
         out = pointer(words[inputs], dtype, first)
-        # An exclusive scan is a shorter inclusive one, written one step further on.
-        h = pointer(words[inputs], dtype, first + exclusive * stride)
-        for chain in range(begin, end):
-            i = chain // inner * length * inner + chain % inner
-            out[i] = identity
-            if length > exclusive:
-                h[i] = x = b[i]
-                for _ in range(length - exclusive - 1):
+        h, steps = pointer(out, dtype, exclusive * stride), length - exclusive - 1
+        blocks = (inner + COLUMNS - 1) // COLUMNS
+        for unit in range(begin, end):
+            # The unit has `chains` chains, which start at `i` and lie `gap` apart.
+            if inner > 1:
+                row, column = unit // blocks, unit % blocks * COLUMNS
+                i, chains, gap = row * length * inner + column, min(COLUMNS, inner - column), 1
+            else:
+                i, chains, gap = unit * ROWS * length, min(ROWS, outer - unit * ROWS), length
+            for chain in range(chains):
+                out[i + chain * gap] = identity
+                if steps >= 0:
+                    h[i + chain * gap] = b[i + chain * gap]
+            if steps <= 0:
+                continue
+            if inner > 1:
+                for _ in range(steps):
                     i += stride
-                    h[i] = x = step(x, a[i], b[i])
+                    for j in range(i, i + chains):
+                        h[j] = step(h[j - stride], a[j], b[j])
+            elif chains == 4:
+                w, x, y, z = h[i], h[i + gap], h[i + 2 * gap], h[i + 3 * gap]
+                for _ in range(steps):
+                    i += stride
+                    j, k, m = i + gap, i + 2 * gap, i + 3 * gap
+                    w, x = step(w, a[i], b[i]), step(x, a[j], b[j])
+                    y, z = step(y, a[k], b[k]), step(z, a[m], b[m])
+                    h[i], h[j], h[k], h[m] = w, x, y, z
+            else:
+                for chain in range(chains):
+                    j = i + chain * gap
+                    x = h[j]
+                    for _ in range(steps):
+                        j += stride
+                        h[j] = x = step(x, a[j], b[j])
         return 1
 
     return task
