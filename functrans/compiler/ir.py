@@ -224,6 +224,11 @@ class Function:
         self.do(f"br label {top}")
         self.label(after)
 
+    def leave(self, result: str) -> None:
+        """Return early. `result` is written as "type value"."""
+        self.do(f"ret {result}")
+        self.label(self.fresh("unreached"))
+
     def leave_unless(self, condition: str, label: str) -> None:
         onward = self.fresh("on")
         self.do(f"br i1 {condition}, label {onward}, label {label}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +16,11 @@ from functrans.compiler import cache as disk
 from functrans.compiler.symbols import resolve
 
 _library_numbers = itertools.count()
+#: A target machine keeps state while it generates code, so threads take turns with it.
+_turn = threading.RLock()
+os.register_at_fork(
+    before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
+)
 
 
 @cache
@@ -67,7 +73,7 @@ def _machine(target: Target) -> Any:
 def _generate(text: str, target: Target, emit: Callable[[Any, Any], Any]) -> Any:
     llvm, machine = _llvm(), _machine(target)
     # A context keeps every constant that it has seen, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with _turn, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
@@ -106,7 +112,8 @@ def link(code: bytes, exports: Iterable[str], imports: Iterable[str] = ()) -> An
         builder.import_symbol(symbol, resolve(symbol))
     for symbol in exports:
         builder.export_symbol(symbol)
-    return builder.link(_linker(), f"functrans{next(_library_numbers)}")
+    with _turn:
+        return builder.link(_linker(), f"functrans{next(_library_numbers)}")
 
 
 def load(text: str, exports: Iterable[str], folder: Path) -> Any:

@@ -86,3 +86,11 @@ def _ufunc_data(path: str, types: str) -> int:
     if not ufunc.data:
         return ctypes.addressof(_NULL)
     return ctypes.addressof(ufunc.data.contents) + position * ctypes.sizeof(ctypes.c_void_p)
+
+
+@resolver("numpy")
+def _numpy(name: str) -> int:
+    # Positions in the table of NumPy's C API, which are part of its stable ABI.
+    position = {"PyArray_NewFromDescr": 94}[name]
+    table = capsule_pointer(pkgutil.resolve_name("numpy._core._multiarray_umath:_ARRAY_API"))
+    return (ctypes.c_void_p * (position + 1)).from_address(table)[position] or 0

@@ -115,7 +115,9 @@ class Pair:
         scale = 1 / (large + small * ratio)
         imag = select(wide, b - a * ratio, a * ratio - b)
         by_zero = Pair(self.real / abs(large), self.imag / abs(large))
-        return select(large.eq(0) & small.eq(0), by_zero, Pair((a + b * ratio) * scale, imag * scale))
+        return select(
+            large.eq(0) & small.eq(0), by_zero, Pair((a + b * ratio) * scale, imag * scale)
+        )
 
     def eq(self, other: Pair) -> Expr:
         return self.real.eq(other.real) & self.imag.eq(other.imag)

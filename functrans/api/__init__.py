@@ -1,0 +1,1 @@
+"""The transforms as users call them, on functions of pytrees. Import them from `functrans`."""

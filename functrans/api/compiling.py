@@ -1,0 +1,281 @@
+"""`jit`, and `checkpoint`, which also traces a function without its values."""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, update_wrapper, wraps
+from typing import Any
+
+import numpy as np
+
+from functrans.api.staging import (
+    ShapeDtypeStruct,
+    Staged,
+    Subject,
+    as_tuple,
+    call_with_replaced,
+    parameters,
+    results,
+    stage_abstractly,
+    strong,
+)
+from functrans.compiler import native
+from functrans.compiler.executable import Program, call_with, jit_disabled
+from functrans.core import tree
+from functrans.core.interpret import inline
+from functrans.core.trace import EAGER, adopt, current_trace
+from functrans.core.tracer import Tracer, is_weak
+from functrans.core.tree import Tree
+from functrans.core.types import Value
+from functrans.primitives.calls import Checkpoint, Jit
+
+_ADVICE = ". If it is a setting, list it in static_argnums or static_argnames."
+
+
+@contextmanager
+def disable_jit(disable: bool = True) -> Iterator[None]:
+    """Inside this block nothing is compiled: `jit` does nothing, and loops run on NumPy."""
+    token = jit_disabled.set(disable)
+    try:
+        yield
+    finally:
+        jit_disabled.reset(token)
+
+
+def _exact_key(value: Any) -> Any:
+    """Unlike `==`, tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if isinstance(value, tuple):
+        return type(value), *map(_exact_key, value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        numbers = (
+            getattr(value, field.name) for field in dataclasses.fields(value) if field.compare
+        )
+        return value, *(_exact_key(x) for x in numbers if isinstance(x, int | float | complex))
+    return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
+
+
+def _decline(*args: Any) -> Any:
+    return NotImplemented
+
+
+class _Specialization:
+    """A function traced for one set of argument types, and compiled when it is first run."""
+
+    def __init__(self, staged: Staged, weak: Sequence[bool]) -> None:
+        self.staged, self.weak = staged, weak
+        self.entry: Callable[..., Any] = _decline
+        self.single = staged.structure.is_leaf() and staged.structure.num_leaves == 1
+
+    def load(self) -> Callable[..., Any]:
+        if self.entry is _decline:
+            program = Program(self.staged.jaxpr, [adopt(x) for x in self.staged.consts])
+            self.entry = program.load(self.weak, single=self.single)
+        return self.entry
+
+    def rebuild(self, outputs: Any) -> Tree:
+        return outputs if self.single else self.staged.structure.unflatten(outputs)
+
+
+class Lowered:
+    """What `jit` makes of a function for some arguments."""
+
+    def __init__(self, program: Program, function: Callable[..., Any]) -> None:
+        self._program, self._function = program, function
+
+    def as_text(self, dialect: str = "llvm") -> str:
+        """The program as "llvm" IR, as this CPU's "assembly", or as the "jaxpr" that was fused."""
+        program = self._program
+        if dialect not in ("llvm", "assembly", "jaxpr"):
+            raise ValueError(f"as_text gives 'llvm', 'assembly' or 'jaxpr', not {dialect!r}")
+        if dialect == "assembly":
+            return native.assembly(program.text, program.target)
+        return program.text if dialect == "llvm" else str(program.jaxpr)
+
+    def compile(self) -> Callable[..., Any]:
+        """Compile now, rather than in the first call. The result takes no static arguments."""
+        return self._function()
+
+
+class Compiled:
+    """A function under `jit`."""
+
+    def __init__(self, function: Callable[..., Any], argnums: Any, argnames: Any) -> None:
+        self._subject = Subject("jit", function)
+        update_wrapper(self, function, updated=())
+        self._static: set[int | str] = {*as_tuple(argnums), *as_tuple(argnames)}
+        if self._static:
+            self._complete_static(function)
+        self.clear_cache()
+
+    def _complete_static(self, function: Callable[..., Any]) -> None:
+        """A static parameter is static whether it is passed by position or by name."""
+        known = parameters(function)
+        for position, parameter in enumerate(known):
+            if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and self._static & {
+                position,
+                parameter.name,
+            }:
+                self._static |= {position, parameter.name}
+        if known and not any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in known):
+            valid = {*range(-len(known), len(known)), *(p.name for p in known)}
+            if unknown := self._static - valid:
+                raise ValueError(
+                    f"{self._subject} has no parameter {unknown.pop()!r} to make static"
+                )
+
+    def clear_cache(self) -> None:
+        self._specializations: dict[Hashable, _Specialization] = {}
+        #: The last one used for each structure of the arguments. Its entry checks their types.
+        self._recent: dict[Hashable, _Specialization] = {}
+        #: The last entry that takes the arguments, and gives the result, with no help from Python.
+        self._direct: Callable[..., Any] = _decline
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if current_trace() is EAGER and not jit_disabled.get():
+            if not kwargs and (result := self._direct(*args)) is not NotImplemented:
+                return result
+            return self._run(args, kwargs)
+        if jit_disabled.get():
+            return self._subject.function(*args, **kwargs)
+        leaves, key, dynamic = self._flatten(args, kwargs)
+        found, operands = self._specialize(leaves, key, dynamic, args, kwargs)
+        staged, operands = found.staged, found.staged.operands(adopt(strong(x)) for x in operands)
+        if current_trace().compiling:
+            return results(staged.structure, inline(staged.jaxpr, operands))
+        return results(staged.structure, Jit(staged.jaxpr)(*operands))
+
+    def _flatten(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], tuple[Any, ...], dict[Any, Tree]]:
+        dynamic: dict[Any, Tree] = dict(enumerate(args), **kwargs)
+        settings = []
+        for key in self._static:
+            key = key + len(args) if isinstance(key, int) and key < 0 else key
+            if key in dynamic:
+                settings.append((key, self._static_key(key, dynamic.pop(key))))
+        leaves, structure = tree.flatten(tuple(dynamic.values()))
+        return leaves, (structure, *kwargs, *settings), dynamic
+
+    def _static_key(self, key: int | str, value: Any) -> Hashable:
+        try:
+            hash(value)
+        except TypeError:
+            raise ValueError(
+                f"{self._subject}: the static argument {self._subject.parameter(key)} is a "
+                f"{type(value).__name__}, which is not hashable. Pass a tuple, for instance."
+            ) from None
+        return _exact_key(value)
+
+    def _specialize(
+        self,
+        leaves: list[Any],
+        key: tuple[Any, ...],
+        dynamic: dict[Any, Tree],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+    ) -> tuple[_Specialization, list[Value]]:
+        subject, structure = self._subject, key[0]
+        names = lambda: subject.names(dynamic)
+        operands = subject.operands(leaves, names, _ADVICE)
+        key += tuple((is_weak(x), strong(x).shape, strong(x).dtype) for x in operands)
+        if (found := self._specializations.get(key)) is None:
+
+            def call(inputs: list[Tracer]) -> Tree:
+                replaced = dict(zip(dynamic, structure.unflatten(inputs)))
+                return call_with_replaced(subject.function, args, kwargs, replaced)
+
+            explain = lambda position: f"the argument {names()[position]} of {subject}{_ADVICE}"
+            staged = subject.stage(call, operands, explain=explain, compiling=True)
+            found = _Specialization(staged, [*map(is_weak, operands)])
+            # What closed over another transform's tracers is good for this call alone.
+            if Tracer not in map(type, staged.consts):
+                self._specializations[key] = found
+        return found, operands
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        leaves, key, dynamic = self._flatten(args, kwargs)
+        found = self._recent.get(key)
+        if found and (outputs := found.entry(*leaves)) is not NotImplemented:
+            return found.rebuild(outputs)
+        # A custom rule may hold tracers that now stand for arrays.
+        leaves = [adopt(x) if type(x) is Tracer else x for x in leaves]
+        found, operands = self._specialize(leaves, key, dynamic, args, kwargs)
+        if ShapeDtypeStruct in map(type, operands):
+            raise TypeError(f"{self._subject} needs arrays. A ShapeDtypeStruct is for .lower().")
+        entry = found.load()
+        if Tracer not in map(type, found.staged.consts):
+            self._recent[key] = found
+            if (
+                found.single
+                and len(key) == 1
+                and all(child.is_leaf() and child.num_leaves for child in key[0].children())
+            ):
+                self._direct = entry
+        return found.rebuild(call_with(entry, *operands))
+
+    def lower(self, *args: Any, **kwargs: Any) -> Lowered:
+        """Trace for these arguments, or for `ShapeDtypeStruct`s, without running."""
+        leaves, key, dynamic = self._flatten(args, kwargs)
+        found, _ = self._specialize(leaves, key, dynamic, args, kwargs)
+        positions = [position for position in dynamic if isinstance(position, int)]
+
+        def ready(*given: Any, **named: Any) -> Any:
+            replaced = dict([*zip(positions, given, strict=True), *named.items()])
+            return call_with_replaced(self, args, kwargs, replaced)
+
+        def compile_now() -> Callable[..., Any]:
+            found.load()
+            return ready
+
+        return Lowered(Program(found.staged.jaxpr, found.staged.consts), compile_now)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<{self._subject}>"
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: int | Sequence[int] | None = None,
+    static_argnames: str | Sequence[str] | None = None,
+    donate_argnums: int | Sequence[int] | None = None,
+    donate_argnames: str | Sequence[str] | None = None,
+) -> Any:
+    """Compile `fun` to native code, once for each set of argument types and static values.
+
+    A donation permits reusing an argument's memory. functrans never writes to an argument, so a
+    donated one stays valid.
+    """
+    if fun is None:
+        return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
+    return Compiled(fun, static_argnums, static_argnames)
+
+
+def checkpoint(
+    fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
+) -> Callable[..., Any]:
+    """`fun`, but reverse mode keeps only its arguments, and recomputes the rest when it needs it.
+
+    `prevent_cse=False` permits merging the recomputation with the first run, which is never done.
+    """
+
+    @wraps(fun, updated=())
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        if current_trace() is EAGER:
+            return fun(*args, **kwargs)
+        static = {position % len(args) for position in as_tuple(static_argnums)}
+        staged, operands = stage_abstractly("checkpoint", fun, static, args, kwargs)
+        outputs = Checkpoint(staged.jaxpr)(*staged.operands(map(strong, operands)))
+        return results(staged.structure, outputs)
+
+    return checkpointed
+
+
+remat = checkpoint

@@ -1,0 +1,292 @@
+"""`custom_jvp` and `custom_vjp`."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from typing import Any
+
+from functrans.api.staging import (
+    Staged,
+    Subject,
+    conform,
+    flatten_like,
+    parameters,
+    results,
+    strong,
+)
+from functrans.core import masks, tree
+from functrans.core.array import as_operand, is_array_like
+from functrans.core.closures import reachable_tracers
+from functrans.core.elementwise import convert
+from functrans.core.errors import StructureError, describe
+from functrans.core.interpret import cut, merge, partition
+from functrans.core.jaxpr import Jaxpr, Var
+from functrans.core.trace import EAGER, adopt, current_trace, standing_in
+from functrans.core.tracer import Tracer, is_weak
+from functrans.core.tree import Tree, TreeDef
+from functrans.core.types import Value, is_inexact, type_of
+from functrans.primitives.custom import CustomCall, Values, custom_tangents
+from functrans.transforms.forward import jvp
+
+
+class Closure:
+    """The tracers that some Python objects can reach, to be given new values when they run."""
+
+    def __init__(self, *roots: Any) -> None:
+        self.tracers = reachable_tracers(*roots)
+
+    def standing_for(self, values: Values) -> Any:
+        return standing_in(zip((x.var for x in self.tracers), values))
+
+
+def bind_custom(
+    name: str,
+    staged: Staged,
+    closure: Closure,
+    operands: Values,
+    rule: Callable[[Values, Values, Values], tuple[Values, Values]],
+    *,
+    reverse: bool,
+) -> list[Value]:
+    """Apply a traced function whose JVP is `rule(closed over, primals, tangents)`.
+
+    The rule covers the arguments. What the function closed over is differentiated as it is written.
+    """
+    closed, consts = len(closure.tracers), len(staged.consts)
+    unread = [Var(x.var.type) for x in closure.tracers]
+    body = Jaxpr([*unread, *staged.jaxpr.invars], staged.jaxpr.eqns, staged.jaxpr.outvars)
+
+    def whole_rule(primals: Values, tangents: Values) -> tuple[Values, Values]:
+        primals = [adopt(x) for x in primals]
+        implicit, explicit = cut(tangents, closed + consts)
+        outputs, slopes = None, [None] * len(body.outvars)
+        if any(t is not None for t in explicit):
+            with closure.standing_for(primals):
+                outputs, slopes = map(
+                    list, rule(primals[: closed + consts], primals[closed + consts :], explicit)
+                )
+        if outputs is None or any(t is not None for t in implicit[closed:]):
+            plain, more = jvp(body, primals, implicit + [None] * len(explicit))
+            outputs, slopes = outputs or plain, list(map(masks.added, slopes, more))
+        return outputs, slopes
+
+    return CustomCall(name, body, whole_rule, reverse)(*closure.tracers, *staged.consts, *operands)
+
+
+def as_derivative(x: Any, like: Value, what: Callable[[], str]) -> Value:
+    """What a user's rule gave for `like`. Only the shape must match: the dtype is converted."""
+    if x is None or not is_inexact(like):
+        return None
+    return conform(convert(as_operand(x), like.dtype) if is_array_like(x) else x, like, what)
+
+
+class _Call:
+    """One call of a custom function: its arguments, apart and together again."""
+
+    def __init__(self, subject: Subject, nondiff: Sequence[int], args: Sequence[Any]) -> None:
+        self.subject = subject
+        self.flags = [position in nondiff for position in range(len(args))]
+        arguments, self.settings = partition(self.flags, args)
+        leaves, self.structure = tree.flatten(tuple(arguments))
+        self.positions = partition(self.flags, range(len(args)))[0]
+        advice = ". If it is a setting, list it in nondiff_argnums."
+        self.operands = subject.operands(leaves, self.names, advice)
+        self.weak = list(map(is_weak, self.operands))
+        self.inputs = [Var(type_of(strong(x))) for x in self.operands]
+
+    def names(self) -> list[str]:
+        arguments = self.structure.unflatten([0] * self.structure.num_leaves)
+        return self.subject.names(dict(zip(self.positions, arguments)))
+
+    def arguments(self, leaves: Values) -> tuple[Tree, ...]:
+        """The differentiable arguments, with Python numbers wherever the caller gave them."""
+        return self.structure.unflatten(map(weakened, leaves, self.weak))
+
+    def everything(self, leaves: Values) -> list[Tree]:
+        return merge(self.flags, self.arguments(leaves), self.settings)
+
+    def outputs(
+        self, given: Tree, structure: TreeDef, like: Sequence[Var], rule: str
+    ) -> list[Value]:
+        leaves = flatten_like(given, structure, lambda: f"{self.subject}: the result of {rule}")
+        name = lambda k: f"{self.subject}: in {rule}, {tree.leaf_names(structure, 'result')[k]}"
+        return [conform(x, var, partial(name, k)) for k, (x, var) in enumerate(zip(leaves, like))]
+
+
+def weakened(x: Value, weak: bool) -> Value:
+    if not weak:
+        return x
+    return Tracer(x.trace, x.var, weak=True) if type(x) is Tracer else x
+
+
+def _pair(result: Any, subject: Subject, what: str) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise StructureError(f"{subject}: {what}")
+    return result[0], result[1]
+
+
+class _CustomFunction:
+    reverse: bool
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        nondiff_argnums: Sequence[int] = (),
+        nondiff_argnames: Sequence[str] = (),
+    ) -> None:
+        update_wrapper(self, fun, updated=())
+        self.fun, self._subject = fun, Subject(type(self).__name__, fun)
+        names = [parameter.name for parameter in parameters(fun)] if nondiff_argnames else []
+        self.nondiff_argnums = (*nondiff_argnums, *map(names.index, nondiff_argnames))
+        self._rules: tuple[Callable[..., Any], ...] = ()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if current_trace() is EAGER:
+            return self.fun(*args, **kwargs)
+        if kwargs or len(args) < getattr(getattr(self.fun, "__code__", None), "co_argcount", 0):
+            bound = inspect.signature(self.fun).bind(*args, **kwargs)
+            bound.apply_defaults()
+            if bound.kwargs:
+                raise TypeError(
+                    f"{self._subject}: a rule cannot take the keyword-only {list(bound.kwargs)}"
+                )
+            args = bound.args
+        call = _Call(
+            self._subject, [position % len(args) for position in self.nondiff_argnums], args
+        )
+        operands = [strong(x) for x in call.operands]
+        staged = self._subject.stage(
+            lambda xs: self.fun(*call.everything(xs)), call.operands, opaque=True
+        )
+        call.operands = []
+        closure = Closure(self.fun, self._rules, call.settings, staged.consts)
+        rule = partial(self._differentiate, call, closure, staged.structure, staged.jaxpr.outvars)
+        outputs = bind_custom(
+            describe(self.fun), staged, closure, operands, rule, reverse=self.reverse
+        )
+        return results(staged.structure, outputs)
+
+    def _differentiate(self, *context: Any) -> tuple[Values, Values]:
+        if not self._rules:
+            definer = "defvjp" if self.reverse else "defjvp"
+            raise AttributeError(f"{self._subject} has no rule yet. Give it one with .{definer}.")
+        return self._apply_rules(*context)
+
+    _apply_rules: Callable[..., tuple[Values, Values]]
+
+
+class custom_jvp(_CustomFunction):
+    """A function with a forward derivative of your own, from which every other one follows."""
+
+    reverse = False
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """`jvp(*nondiff_args, primals, tangents)` returns the result and its tangent."""
+        self._rules = (jvp,)
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """For each argument, `jvp(tangent, result, *args)` returns its share of the tangent."""
+        if self.nondiff_argnums:
+            raise TypeError(f"{self._subject}: with nondiff_argnums, use defjvp")
+
+        def jvp(primals: Values, tangents: Values) -> tuple[Tree, Tree]:
+            result = self(*primals)
+            shares = [rule(t, result, *primals) for rule, t in zip(jvps, tangents) if rule]
+            zeros = tree.map_leaves(partial(masks.instantiated, None), result)
+            return result, tree.map_leaves(lambda *xs: sum(xs[1:], xs[0]), *(shares or [zeros]))
+
+        self.defjvp(jvp)
+
+    def _apply_rules(
+        self,
+        call: _Call,
+        closure: Closure,
+        structure: TreeDef,
+        like: Sequence[Var],
+        closed: Values,
+        primals: Values,
+        tangents: Values,
+    ) -> tuple[Values, Values]:
+        tangents = [adopt(masks.instantiated(t, x)) for t, x in zip(tangents, primals)]
+        answer = self._rules[0](
+            *call.settings, call.arguments(primals), call.structure.unflatten(tangents)
+        )
+        result, slope = _pair(answer, call.subject, "the rule must return (result, tangent)")
+        slopes = flatten_like(
+            slope, structure, lambda: f"{call.subject}: the tangent from its rule"
+        )
+        what = lambda: f"{call.subject}: each tangent from its rule"
+        outputs = call.outputs(result, structure, like, "its rule")
+        return outputs, [as_derivative(t, var, what) for t, var in zip(slopes, like)]
+
+
+class custom_vjp(_CustomFunction):
+    """A function with a reverse derivative of your own."""
+
+    reverse = True
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """`fwd(*args)` returns the result and any residuals.
+
+        `bwd(*nondiff_args, residuals, cotangent)` returns a tuple with a cotangent, or None, for
+        each differentiable argument.
+        """
+        self._rules = (fwd, bwd)
+
+    def _apply_rules(
+        self,
+        call: _Call,
+        closure: Closure,
+        structure: TreeDef,
+        like: Sequence[Var],
+        closed: Values,
+        primals: Values,
+        tangents: Values,
+    ) -> tuple[Values, Values]:
+        (fwd, bwd), subject = self._rules, call.subject
+        result, saved = _pair(
+            fwd(*call.everything(primals)), subject, "fwd must return (result, residuals)"
+        )
+        outputs = call.outputs(result, structure, like, "fwd")
+        leaves, saved_structure = tree.flatten(saved)
+        is_array = [type(x) is Tracer or (is_array_like(x) and not is_weak(x)) for x in leaves]
+        others, arrays = partition(is_array, leaves)
+        weak = list(map(is_weak, arrays))
+        # Residuals may be functions, such as a pullback, with tracers of their own.
+        hidden = Closure(closure.tracers, others, saved_structure.unflatten([0] * len(leaves)))
+
+        def backward(residuals: Values, cotangents: Values) -> Values:
+            kept, held = cut([adopt(x) for x in residuals], len(weak))
+            saved = saved_structure.unflatten(merge(is_array, others, map(weakened, kept, weak)))
+            cotangent = results(structure, map(masks.instantiated, cotangents, like))
+            with hidden.standing_for(held):
+                return self._cotangents(call, bwd(*call.settings, saved, cotangent))
+
+        residuals = [adopt(as_operand(x)) for x in (*arrays, *hidden.tracers)]
+        return outputs, custom_tangents(describe(self.fun), backward, residuals, tangents, outputs)
+
+    def _cotangents(self, call: _Call, given: Any) -> Values:
+        count = call.structure.num_children
+        if not isinstance(given, tuple | list) or len(given) != count:
+            raise StructureError(
+                f"{call.subject}: bwd must return a tuple of {count}, with a cotangent or None "
+                "for each differentiable argument"
+            )
+        try:
+            leaves = tree.spread_prefix(tuple(given), call.structure)
+        except ValueError:
+            raise StructureError(
+                f"{call.subject}: bwd must return the structure {tree.sketch(call.structure)}"
+            ) from None
+        name = lambda k: f"{call.subject}: the cotangent of {call.names()[k]}"
+        return [
+            as_derivative(x, var, partial(name, k))
+            for k, (x, var) in enumerate(zip(leaves, call.inputs))
+        ]

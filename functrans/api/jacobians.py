@@ -1,0 +1,123 @@
+"""Whole Jacobians and Hessians: a derivative in every direction at once."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from functrans.api.derivatives import Point
+from functrans.api.staging import Subject, results
+from functrans.core import masks
+from functrans.core.elementwise import convert
+from functrans.core.interpret import stage
+from functrans.core.jaxpr import Var
+from functrans.core.primitive import Mapped
+from functrans.core.shapes import batched, move_axis, reshape
+from functrans.core.trace import adopt
+from functrans.core.types import Value, type_of
+from functrans.primitives.layout import iota, take_range
+from functrans.transforms.batching import batch
+from functrans.transforms.reverse import pull_back
+
+
+def _over_a_basis(
+    linear: Callable[[list[Value]], tuple[list[Value], list[Value]]], spaces: Sequence[Value]
+) -> tuple[list[Value], list[list[Value]]]:
+    """Apply `linear`, which gives `(other results, images)`, to each unit vector of `spaces`.
+
+    Each image is cut into a block for each space, with that space flattened as its first axis.
+    """
+    ends = list(itertools.accumulate((type_of(x).size for x in spaces), initial=0))
+    spans, size = [range(*pair) for pair in itertools.pairwise(ends)], ends[-1]
+
+    def units(x: Value, span: range) -> Mapped:
+        shape = (size, len(span))
+        ones = convert(iota(shape, 0) == iota(shape, 1) + span.start, x.dtype)
+        return Mapped(reshape(ones, (size, *x.shape)))
+
+    closed, structure = stage(linear, [Var(type_of(x)) for x in spaces])
+    operands = [*map(adopt, closed.consts), *map(units, spaces, spans)]
+    others, images = structure.unflatten(batch(closed.jaxpr, size, operands))
+    return others, [[take_range(batched(y, size), 0, span) for span in spans] for y in images]
+
+
+def _forward(point: Point) -> tuple[list[Value], list[list[Value]]]:
+    outputs, blocks = _over_a_basis(point.push, point.inputs)
+    return outputs, [[move_axis(block, 0, -1) for block in row] for row in blocks]
+
+
+def _reverse(point: Point) -> tuple[list[Value], list[list[Value]]]:
+    outputs, linear = point.linearize()
+
+    def pull(cotangents: list[Value]) -> tuple[list[Value], list[Value]]:
+        return [], list(map(masks.instantiated, pull_back(linear, cotangents), point.inputs))
+
+    columns = _over_a_basis(pull, point.outputs)[1]
+    return outputs, [[column[k] for column in columns] for k in range(len(point.outputs))]
+
+
+def _jacobian(
+    transform: str,
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    holomorphic: bool,
+    allow_int: bool = False,
+) -> Callable[..., Any]:
+    Subject(transform, fun)
+    sweep, real = (_forward, "input") if transform == "jacfwd" else (_reverse, "output")
+
+    @wraps(fun, updated=())
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        point = Point(transform, fun, args, kwargs, argnums, has_aux)
+        point.require(holomorphic, real=real, allow_int=allow_int)
+        outputs, blocks = sweep(point)
+        rows = [
+            results(
+                point.in_structure,
+                [reshape(b, y.shape + x.shape) for b, x in zip(row, point.inputs)],
+            )
+            for row, y in zip(blocks, point.outputs)
+        ]
+        matrix = point.out_structure.unflatten(
+            rows if isinstance(argnums, Sequence) else [r[0] for r in rows]
+        )
+        return (matrix, point.answer(outputs)[1]) if has_aux else matrix
+
+    return jacobian
+
+
+def jacfwd(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The Jacobian by forward mode, which suits functions with more outputs than inputs."""
+    return _jacobian("jacfwd", fun, argnums, has_aux, holomorphic)
+
+
+def jacrev(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+    allow_int: bool = False,
+) -> Callable[..., Any]:
+    """The Jacobian by reverse mode, which suits functions with more inputs than outputs."""
+    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic, allow_int)
+
+
+jacobian = jacrev
+
+
+def hessian(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The second derivatives, by forward mode over reverse mode."""
+    return jacfwd(jacrev(fun, argnums, has_aux, holomorphic), argnums, has_aux, holomorphic)

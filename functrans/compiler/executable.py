@@ -1,0 +1,124 @@
+"""The compiler from end to end: a jaxpr in, a Python builtin out."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from functrans.compiler import native, runtime
+from functrans.compiler.cache import program_folder
+from functrans.compiler.entry import NUMBERS, Header, Record
+from functrans.compiler.expansion import expanded
+from functrans.compiler.frame import Failure, write_program
+from functrans.compiler.scheduling import schedule
+from functrans.core.array import Array
+from functrans.core.jaxpr import Jaxpr
+from functrans.core.trace import eagerly
+from functrans.core.types import DTYPES, PYTHON_TYPES, ArrayType, Value
+
+#: A program with more nanoseconds of work than this lets other Python threads run meanwhile.
+GIL_FREE_WORK = 5000
+_METH_FASTCALL = 0x80
+
+#: Set by `disable_jit`: everything then runs on NumPy, one operation at a time.
+jit_disabled: ContextVar[bool] = ContextVar("jit_disabled", default=False)
+
+
+class Program:
+    """A jaxpr lowered to LLVM IR. `consts` are the values of its first inputs."""
+
+    def __init__(
+        self, jaxpr: Jaxpr, consts: Sequence[Value] = (), target: native.Target | None = None
+    ) -> None:
+        self.target = target or native.host()
+        with eagerly():
+            flat, more = expanded(jaxpr)
+        # The entry passes the arguments first.
+        self.consts = [_clean(x) for x in (*more, *consts)]
+        fixed, arguments = flat.invars[: len(self.consts)], flat.invars[len(self.consts) :]
+        self.jaxpr = Jaxpr(arguments + fixed, flat.eqns, flat.outvars)
+        self.in_types = [var.type for var in arguments]
+        self.block = schedule(self.jaxpr, self.target.vector_bytes)
+        self.text, self.failures = write_program(self.block)
+
+    def load(self, weak: Sequence[bool] = (), *, single: bool = False) -> Callable[..., Any]:
+        """A builtin that returns a list of frozen Arrays, or with `single` the only one.
+
+        It takes C-contiguous arrays, and Python numbers where `weak`. Given anything else, it
+        returns NotImplemented. `call_with` converts such arguments.
+        """
+        library = native.load(self.text, ["run"], program_folder())
+        types = [*self.in_types, *self.jaxpr.out_types]
+        shapes = [np.array(type_.shape, np.intp) for type_ in types]
+        fail = partial(_fail, self.failures)
+        header = Header(
+            library["run"],
+            *(len(self.in_types), len(self.consts), len(self.jaxpr.outvars)),
+            self.block.arena_bytes,
+            self.block.work > GIL_FREE_WORK,
+            single,
+            *map(id, (fail, Array, np.ndarray, NotImplemented)),
+        )
+        words = list(header)
+        for position, (type_, shape) in enumerate(zip(types, shapes)):
+            words += _record(type_, shape, position < len(weak) and weak[position])
+        words += [const.ctypes.data for const in self.consts]
+        # A builtin keeps its "module" alive, whatever that is.
+        owned = (library, shapes, self.consts, fail)
+        return _new_builtin(_method_definition(), np.array(words, np.uint64).tobytes(), owned)
+
+
+def _record(type_: ArrayType, shape: np.ndarray, weak: bool) -> Record:
+    number = PYTHON_TYPES[type_.dtype] if weak else None
+    kind = (id(number), NUMBERS.index(number)) if number else (0, 0)
+    return Record(*kind, id(DTYPES[type_.dtype]), type_.ndim, shape.ctypes.data)
+
+
+def _fail(failures: Sequence[Failure], status: int, detail: int) -> None:
+    error, message = failures[status - 1]
+    raise error(message.format(detail))
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@cache
+def _method_definition() -> int:
+    definition = _MethodDefinition(b"compiled", runtime.address("enter"), _METH_FASTCALL, None)
+    # Builtins read it until the last of them is gone, which may be after this module is.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+    return ctypes.addressof(definition)
+
+
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.py_object
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+def _clean(x: Value) -> np.ndarray:
+    array = np.asarray(x, order="C")
+    return (array if array.flags.aligned else array.copy()).view(DTYPES[array.dtype])
+
+
+def call_with(entry: Callable[..., Any], *arguments: Value) -> Any:
+    """Call a loaded program with values of the right types, whatever their layout."""
+    results = entry(*arguments)
+    if results is NotImplemented:
+        results = entry(*(x if type(x) in NUMBERS else _clean(x) for x in arguments))
+        assert results is not NotImplemented
+    return results
+
+
+def compiled(jaxpr: Jaxpr) -> Callable[..., list[np.ndarray]]:
+    return partial(call_with, Program(jaxpr).load())

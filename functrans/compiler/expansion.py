@@ -1,0 +1,26 @@
+"""The first pass: replace each primitive that has an `expand` rule by what it expands to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from functrans.core.interpret import inline
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr
+from functrans.core.primitive import Primitive
+from functrans.core.trace import Trace
+from functrans.core.types import Value
+
+
+class Expanding(Trace):
+    def bind(self, primitive: Primitive, operands: Sequence[Value]) -> Any:
+        if primitive.expand is not None:
+            results = primitive.expand(*map(self.adopt, operands))
+            if results is not None:
+                return results
+        return super().bind(primitive, operands)
+
+
+def expanded(jaxpr: Jaxpr) -> ClosedJaxpr:
+    with Expanding(compiling=True) as trace:
+        return trace.finish(inline(jaxpr, [trace.input(var) for var in jaxpr.invars]))

@@ -1,0 +1,245 @@
+"""Writes the IR of a whole program: one function that runs its steps, and one for each nest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from functrans.compiler.addressing import Address
+from functrans.compiler.instructions import call_loop, load, operate
+from functrans.compiler.ir import Function, Module, literal, type_name
+from functrans.compiler.nests import write_nest
+from functrans.compiler.steps import Block, Buffer, Call, Copy, Loop, Nest, Step, Switch
+from functrans.compiler.strategy import THREADED_WORK
+from functrans.core.scalar import BOOL, INDEX, constant, parts
+from functrans.core.tasks import Launch
+
+#: The status with which a program says that a Python exception is already set.
+INTERRUPTED = -1
+#: Roughly the nanoseconds that a loop runs between looks at Ctrl-C.
+POLL_INTERVAL = 20_000_000
+
+_PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
+
+
+class Failure(NamedTuple):
+    """What a program's status stands for. The message has a {} for the number that it left."""
+
+    error: type[Exception]
+    message: str
+
+
+def write_program(block: Block) -> tuple[str, list[Failure]]:
+    """IR that exports `int32 run(void **words)`, and the failures that its statuses count from 1.
+
+    The words are the inputs, the outputs, the arena, and room for a failure's number.
+    """
+    frame = Frame(count := len(block.inputs) + len(block.outputs))
+    f = frame.f
+    *arrays, arena = (
+        f.let(f"load ptr, ptr {f.offset('%words', k, 'ptr')}") for k in range(count + 1)
+    )
+    frame.block(block, [Address(pointer) for pointer in arrays], arena)
+    f.do("ret i32 0")
+    f.module.export("run", f, "i32", "ptr %words")
+    return f.module.text(), frame.failures
+
+
+class Frame:
+    """The program's main function. Its public methods are what a `Routine` may use."""
+
+    def __init__(self, arrays: int) -> None:
+        self.f = f = Function(Module())
+        self.failures: list[Failure] = []
+        self._detail = f.offset("%words", arrays + 1, "ptr")
+        self._addresses: dict[Buffer, Address] = {}
+        self._fuel = f.slot("i64")
+        f.do(f"store i64 {POLL_INTERVAL}, ptr {self._fuel}")
+
+    def block(self, block: Block, arrays: Sequence[Address], arena: str) -> None:
+        self._addresses.update(zip(block.inputs + block.outputs, arrays))
+        for buffer, offset in block.offsets.items():
+            self._addresses[buffer] = Address(self.f.offset(arena, offset), in_arena=True)
+        for step in block.steps:
+            self._step(step)
+
+    def _address(self, buffer: Buffer) -> Address:
+        root = buffer.root
+        if root not in self._addresses:
+            self._addresses[root] = Address(self.f.slot(f"[{root.type.nbytes} x i8]", 16))
+        return self._addresses[root]
+
+    def _pointers(self, buffers: Sequence[Buffer]) -> list[str]:
+        return [self._address(buffer).pointer for buffer in buffers]
+
+    def _step(self, step: Step) -> None:
+        match step:
+            case Nest(counters=()):
+                write_nest(self.f, step, self._address)
+            case Nest():
+                self._nest(step)
+            case Copy(source, target):
+                size = target.type.nbytes
+                self.copy(self._address(source).pointer, self._address(target).pointer, size)
+            case Call(routine, inputs, outputs):
+                routine.emit(self, self._pointers(inputs), self._pointers(outputs))
+            case Loop():
+                self._loop(step)
+            case Switch():
+                self._switch(step)
+
+    def _nest(self, nest: Nest) -> None:
+        roots = list(dict.fromkeys(buffer.root for buffer in nest.buffers))
+        inside = {
+            root: self._address(root)._replace(pointer=f"%p{k}") for k, root in enumerate(roots)
+        }
+        f, span = Function(self.f.module), ("%start", "%stop") if nest.pieces > 1 else None
+        write_nest(f, nest, lambda buffer: inside[buffer.root], span)
+        f.do("ret void")
+        parameters = [f"ptr {address.pointer}" for address in inside.values()]
+        parameters += [f"i64 {name}" for name in span or ()]
+        callee = f.module.define("nest", f, "void", ", ".join(parameters))
+        if span:
+            task = self._task(nest, roots, callee)
+            self._run_task(task, self._words(self._pointers(roots)), nest.pieces, nest.work)
+        else:
+            self.f.do(f"call void {callee}({', '.join(f'ptr {p}' for p in self._pointers(roots))})")
+
+    def _task(self, nest: Nest, roots: Sequence[Buffer], callee: str) -> str:
+        """A task for the thread pool, whose units are the nest's pieces."""
+        assert nest.strategy
+        f, outer = Function(self.f.module), nest.strategy.order[0]
+        step = nest.strategy.step(outer)
+        trips = -(-nest.counters[outer].extent // step)
+        with f.count("%begin", "%end") as piece:
+            arguments = []
+            for position, root in enumerate(roots):
+                pointer = f.let(f"load ptr, ptr {f.offset('%words', position, 'ptr')}")
+                if root in nest.partials:
+                    pointer = f.offset(pointer, piece, f"[{root.type.nbytes // nest.pieces} x i8]")
+                arguments.append(f"ptr {pointer}")
+            for edge in (piece, f.let(f"add i64 {piece}, 1")):
+                trip = f.let(f"udiv i64 {f.let(f'mul i64 {edge}, {trips}')}, {nest.pieces}")
+                arguments.append(f"i64 {f.let(f'mul i64 {trip}, {step}')}")
+            f.do(f"call void {callee}({', '.join(arguments)})")
+        f.do("ret i32 1")
+        return f.module.define("task", f, "i32", "ptr %words, i64 %begin, i64 %end")
+
+    def _words(self, pointers: Sequence[str], integers: Sequence[int] = ()) -> str:
+        entries = [f"ptr {pointer}" for pointer in pointers] + [f"i64 {n}" for n in integers]
+        words = self.f.slot(f"[{len(entries)} x i64]")
+        for position, entry in enumerate(entries):
+            self.f.do(f"store {entry}, ptr {self.f.offset(words, position, 'i64')}")
+        return words
+
+    def _run_task(self, task: str, words: str, units: int, work: float) -> str:
+        if units > 1 and work >= THREADED_WORK:
+            return self.f.call(
+                "runtime:share", "i32", f"ptr {task}", f"ptr {words}", f"i64 {units}"
+            )
+        return self.f.let(f"call i32 {task}(ptr {words}, i64 0, i64 {units})")
+
+    def _loop(self, loop: Loop) -> None:
+        f, arena = self.f, self._address(loop.arena).pointer
+        arrays, verdict = [self._address(buffer) for buffer in loop.inputs], f.slot("i8")
+        with f.forever() as done:
+            self.block(loop.test, [*arrays, Address(verdict)], arena)
+            f.leave_unless(load(f, verdict, BOOL).name, done)
+            self.block(loop.body, arrays, arena)
+            # Inner loops burn their own fuel.
+            steps = loop.test.steps + loop.body.steps
+            self._burn(sum(step.work for step in steps if math.isfinite(step.work)))
+
+    def _burn(self, work: float) -> None:
+        f = self.f
+        fuel = operate(f, "sub", load(f, self._fuel, INDEX), literal(min(work + 1, POLL_INTERVAL)))
+        f.do(f"store {fuel}, ptr {self._fuel}")
+        with f.when(operate(f, "le", fuel, literal(0)).name, rarely=True):
+            f.do(f"store i64 {POLL_INTERVAL}, ptr {self._fuel}")
+            with f.when(f.let(f"icmp ne i32 {f.call('runtime:poll', 'i32')}, 0")):
+                f.leave(f"i32 {INTERRUPTED}")
+
+    def _switch(self, switch: Switch) -> None:
+        f, arena = self.f, self._address(switch.arena).pointer
+        index = load(f, self._address(switch.index).pointer, INDEX)
+        arrays = [self._address(buffer) for buffer in switch.inputs + switch.outputs]
+        labels, after = [f.fresh("case") for _ in switch.cases], f.fresh("after")
+        table = " ".join(f"i64 {number}, label {label}" for number, label in enumerate(labels))
+        f.do(f"switch {index}, label {labels[-1]} [{table}]")
+        for label, case in zip(labels, switch.cases):
+            f.label(label)
+            with f.scope():
+                self.block(case, arrays, arena)
+            f.do(f"br label {after}")
+        f.label(after)
+
+    def copy(self, source: str, target: str, size: int) -> None:
+        operands = (f"ptr {target}", f"ptr {source}", f"i64 {size}", "i1 false")
+        self.f.call("llvm.memcpy.p0.p0.i64", "void", *operands)
+
+    def fail_if(
+        self, condition: str, error: type[Exception], message: str, detail: str = "0"
+    ) -> None:
+        """End the program with `error` if the i1 `condition` holds. `detail` fills the {}."""
+        self.failures.append(Failure(error, message))
+        with self.f.when(condition, rarely=True):
+            self.f.do(f"store i64 {detail}, ptr {self._detail}")
+            self.f.leave(f"i32 {len(self.failures)}")
+
+    def require(self, pointer: str, allowed: range, error: type[Exception], message: str) -> None:
+        f, x = self.f, load(self.f, pointer, INDEX)
+        below, above = (
+            operate(f, "lt", x, literal(allowed.start)),
+            operate(f, "lt", literal(allowed.stop - 1), x),
+        )
+        self.fail_if(operate(f, "or", below, above).name, error, message, x.name)
+
+    def launch(self, kernel: Launch, pointers: Sequence[str]) -> None:
+        words = self._words(pointers, kernel.integers)
+        for symbol, units, work in kernel.tasks:
+            status = self._run_task(self.f.module.address(symbol), words, units, work)
+            self.fail_if(self.f.let(f"icmp eq i32 {status}, 0"), RuntimeError, f"{symbol} failed")
+
+    @contextmanager
+    def each(
+        self, count: int, pointers: Sequence[str], strides: Sequence[int]
+    ) -> Iterator[list[str]]:
+        """A loop over a stack of `count` items, which are `strides` bytes apart."""
+        with self.f.count(0, count) as item:
+            yield [
+                self.f.offset(p, item, f"[{stride} x i8]") for p, stride in zip(pointers, strides)
+            ]
+
+    def fortran(self, library: str, name: str, dtype: np.dtype, *arguments: Any) -> None:
+        """Call "blas" or "lapack". A str is a pointer. Other values are passed by reference."""
+        operands = [f"ptr {x if isinstance(x, str) else self._reference(x)}" for x in arguments]
+        self.f.call(f"{library}:{_PREFIXES[dtype.char]}{name}", "void", *operands)
+
+    def _reference(self, x: bytes | int | np.generic) -> str:
+        if isinstance(x, int) and x >= 2**31:
+            raise ValueError(
+                f"BLAS and LAPACK count in 32 bits, so a dimension of {x} is too large"
+            )
+        value = (
+            np.uint8(ord(x)) if isinstance(x, bytes) else np.int32(x) if isinstance(x, int) else x
+        )
+        slot = self.f.slot("[16 x i8]", 16)
+        for position, part in enumerate(parts(constant(value, value.dtype))):
+            pointer = self.f.offset(slot, position, type_name(part.dtype))
+            self.f.do(f"store {literal(part.info, part.dtype)}, ptr {pointer}")
+        return slot
+
+    def gufunc(
+        self,
+        path: str,
+        types: str,
+        pointers: Sequence[str],
+        sizes: Sequence[int],
+        steps: Sequence[int],
+    ) -> None:
+        """Call the inner loop of a generalised ufunc, with NumPy's `dimensions` and `steps`."""
+        call_loop(self.f, path, types, pointers, [*map(str, sizes)], [*map(str, steps)])

@@ -1,0 +1,116 @@
+"""Memory planning: drop the copies that are not needed, and fit the buffers into one arena."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+
+from functrans.compiler.steps import Block, Buffer, Copy, Nest, Step
+from functrans.core.index import lookups
+
+ALIGNMENT = 64
+#: Buffers up to this size go on the stack, from where LLVM moves most into registers.
+STACK_BYTES = 256
+#: The stack that one block may take. Threads often have no more than 512 KiB in all.
+STACK_BUDGET = 2**16
+MAX_BYTES = 2**56
+
+
+def plan(block: Block, carried: bool) -> None:
+    carries = block.inputs[len(block.inputs) - len(block.outputs) :] if carried else []
+    for buffer in block.inputs:
+        buffer.external, buffer.writable = True, buffer in carries
+    _drop_copies(block)
+    targets = carries or [Buffer(buffer.type, external=True) for buffer in block.outputs]
+    _deliver(block, targets)
+    _allocate(block)
+
+
+def _lifetimes(steps: list[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
+    for number, step in enumerate(steps):
+        for buffer in step.buffers:
+            first.setdefault(root := buffer.root, number)
+            last[root] = number
+    return first, last
+
+
+def _drop_copies(block: Block) -> None:
+    """The copy of a buffer that is never read again can be that buffer."""
+    _, last = _lifetimes(block.steps)
+    last.update((buffer.root, len(block.steps)) for buffer in block.outputs)
+    kept = []
+    for number, step in enumerate(block.steps):
+        if (
+            isinstance(step, Copy)
+            and (source := step.source.root).writable
+            and last[source] == number
+        ):
+            step.target.home, last[source] = source, last[step.target]
+        else:
+            kept.append(step)
+    block.steps = kept
+
+
+def _deliver(block: Block, targets: list[Buffer]) -> None:
+    """Have each result made in its target if that harms no reader, or else copied there last."""
+    results = [buffer.root for buffer in block.outputs]
+    first, last = _lifetimes(block.steps)
+    saves, moves = [], []
+    for result, target in zip(results, targets):
+        if result is target or not target.type.size:
+            continue
+        if result.external and result.writable:
+            # Another carry, which may be replaced before this one is.
+            saves.append(Copy(result, result := Buffer(result.type)))
+        elif not result.root.external and target not in results:
+            born, needed = first[result], last.get(target, -1)
+            if needed < born or (needed == born and _in_step(block.steps[born], target, result)):
+                result.home = target
+                continue
+        moves.append(Copy(result, target))
+    block.steps += saves + moves
+    block.outputs = targets
+
+
+def _in_step(step: Step, old: Buffer, new: Buffer) -> bool:
+    """Whether each iteration of `step` reads `old` only where it then writes `new`."""
+    if not isinstance(step, Nest) or any(sink.buffer.root is old for sink in step.sinks):
+        return False
+    sinks = [sink for sink in step.sinks if sink.buffer.root is new]
+    written = {sink.offset for sink in sinks if not sink.combine and not lookups(sink.offset)}
+    read = {access.offset for access in step.loads if access.buffer.root is old}
+    return not step.counters or (len(written) == len(sinks) and read <= written)
+
+
+def _allocate(block: Block) -> None:
+    """Give each buffer the lowest place that is free throughout its life."""
+    first, last = _lifetimes(block.steps)
+    born, dying = collections.defaultdict(list), collections.defaultdict(list)
+    stack = 0
+    for buffer, number in first.items():
+        size = buffer.type.nbytes
+        if buffer.external:
+            continue
+        if size <= STACK_BYTES and stack + size <= STACK_BUDGET:
+            stack += size
+        else:
+            born[number].append(buffer)
+    taken: list[tuple[int, int]] = []
+    for number in range(len(block.steps)):
+        for buffer in born[number]:
+            # An odd number of lines keeps arrays of round sizes out of each other's cache sets.
+            size, start = (-(-buffer.type.nbytes // ALIGNMENT) | 1) * ALIGNMENT, 0
+            for other_start, other_stop in taken:
+                if start + size <= other_start:
+                    break
+                start = other_stop
+            bisect.insort(taken, (start, start + size))
+            dying[last[buffer]].append((start, start + size))
+            block.offsets[buffer] = start
+            block.arena_bytes = max(block.arena_bytes, start + size)
+        for span in dying[number]:
+            taken.remove(span)
+    if block.arena_bytes > MAX_BYTES:
+        raise MemoryError(f"this function needs {block.arena_bytes} bytes for its temporaries")

@@ -1,0 +1,117 @@
+"""From an expanded jaxpr to a finished block: fuse, choose loops and threads, plan memory."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from functrans.compiler import memory
+from functrans.compiler.fusion import fuse
+from functrans.compiler.steps import Access, Block, Buffer, Nest, Sink, Step
+from functrans.compiler.strategy import THREADED_WORK, choose, dependencies, index_dependencies
+from functrans.compiler.tidying import tidy
+from functrans.core.index import Affine, Counter, bounds, lookups, terms_of
+from functrans.core.jaxpr import Jaxpr
+from functrans.core.plans import identity
+from functrans.core.scalar import Expr, constant, part_dtype
+from functrans.core.types import ArrayType
+
+#: The most pieces that a loop is cut into. It never depends on the number of threads, so
+#: neither does the order in which a sum is taken.
+MAX_PIECES = 32
+
+
+def schedule(jaxpr: Jaxpr, vector_bytes: int, *, carried: bool = False) -> Block:
+    """If `carried`, the block leaves its results in its last inputs, as a loop's body does."""
+    block = fuse(jaxpr, partial(schedule, vector_bytes=vector_bytes))
+    block.steps = [
+        part
+        for step in block.steps
+        for part in (_planned(step, vector_bytes) if isinstance(step, Nest) else [step])
+    ]
+    memory.plan(block, carried)
+    return block
+
+
+def _planned(nest: Nest, vector_bytes: int) -> list[Step]:
+    """`nest` with a strategy, and any steps that the strategy needs before and after it."""
+    tidy(nest)
+    if not nest.counters:
+        return [nest]
+    nest.strategy = choose(nest, vector_bytes)
+    after = _share_among_threads(nest)
+    varies = dependencies(nest)
+    unfinished = {
+        sink.buffer: sink.combine
+        for sink in nest.sinks
+        if sink.fresh
+        and sink.combine
+        and (sink.buffer in nest.partials or not _is_written_once(nest, sink, varies))
+    }
+    nest.sinks = [s._replace(fresh=False) if s.buffer in unfinished else s for s in nest.sinks]
+    before = [_filled(buffer, combine) for buffer, combine in unfinished.items()]
+    return [*_all_planned(before, vector_bytes), nest, *_all_planned(after, vector_bytes)]
+
+
+def _all_planned(nests: list[Nest], vector_bytes: int) -> list[Step]:
+    return [step for nest in nests for step in _planned(nest, vector_bytes)]
+
+
+def _is_written_once(nest: Nest, sink: Sink, varies: dict[Expr, int]) -> bool:
+    """Whether each of its sums is complete before the loops move on to another."""
+    assert nest.strategy
+    loops = index_dependencies(nest, sink.offset, varies)
+    moving = [bool(loops >> loop & 1) for loop in nest.strategy.order]
+    return moving == sorted(moving, reverse=True)
+
+
+def _reals(type_: ArrayType) -> ArrayType:
+    part = part_dtype(type_.dtype)
+    return ArrayType((type_.nbytes // part.itemsize,), part)
+
+
+def _filled(buffer: Buffer, combine: str) -> Nest:
+    (size,), dtype = _reals(buffer.type)
+    value = constant(identity(combine, dtype), dtype)
+    if size <= 8:
+        return Nest((), sinks=[Sink(buffer, offset, value) for offset in range(size)])
+    counter = Counter(size)
+    return Nest((counter,), sinks=[Sink(buffer, Affine({counter: 1}), value)])
+
+
+def _is_disjoint(sink: Sink, outer: Counter) -> bool:
+    """Whether different iterations of `outer` write to different places."""
+    stride = terms_of(sink.offset).get(outer, 0)
+    low, high = bounds(sink.offset - Affine({outer: 1}) * stride)
+    return bool(stride) and (not lookups(sink.offset) or high - low < abs(stride))
+
+
+def _share_among_threads(nest: Nest) -> list[Nest]:
+    """Cut the outer loop into pieces. Returns the nests that add up the pieces' own results."""
+    strategy = nest.strategy
+    assert strategy
+    outer = nest.counters[strategy.order[0]]
+    # The last iteration may overlap the one before it, so each piece has at least two.
+    pieces = min(outer.extent // strategy.step(strategy.order[0]) // 2, MAX_PIECES)
+    pieces = min(pieces, int(2 * strategy.work // THREADED_WORK))
+    contested = {sink.buffer: sink for sink in nest.sinks if not _is_disjoint(sink, outer)}
+    if contested:
+        pieces = min(pieces, int(2 * strategy.work // sum(b.type.nbytes for b in contested)))
+    if pieces < 2 or not all(sink.combine for sink in contested.values()):
+        return []
+    nest.pieces = 1 << pieces.bit_length() - 1
+    partials, totals = {}, []
+    for buffer, sink in contested.items():
+        (size,), dtype = _reals(buffer.type)
+        # Whole cache lines, so that two threads never write to the same one.
+        stride = -(-buffer.type.nbytes // 64) * 64 // dtype.itemsize
+        partials[buffer] = Buffer(ArrayType((nest.pieces, stride), dtype))
+        piece, element = Counter(nest.pieces), Counter(size)
+        offset = Affine({element: 1}) if size > 1 else 0
+        value = Expr("load", (), dtype, Access(partials[buffer], Affine({piece: stride}) + offset))
+        total = sink._replace(offset=offset, value=value)
+        totals.append(Nest((piece, element) if size > 1 else (piece,), sinks=[total]))
+    nest.partials = tuple(partials.values())
+    for position, sink in enumerate(nest.sinks):
+        if sink.buffer in partials:
+            nest.sinks[position] = sink._replace(buffer=partials[sink.buffer], fresh=True)
+    return totals

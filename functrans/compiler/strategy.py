@@ -1,0 +1,233 @@
+"""Chooses how to run a nest: the order of its loops, the one to vectorise and the one to unroll.
+
+Each candidate is priced in cycles on a generic core. The numbers are rough; they only have to
+rank a strided loop below a contiguous one, and a blocked matrix product above a naive one.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from functrans.compiler.steps import Nest
+from functrans.compiler.tidying import index_in
+from functrans.core.index import Index, lookups, terms_of
+from functrans.core.scalar import Expr
+
+CYCLES_PER_NANOSECOND = 3
+#: Below this many nanoseconds, waking other threads costs more than it saves.
+THREADED_WORK = 16_000
+#: For each level of cache: the bytes that surely fit, and the cycles to bring in a line.
+CACHES = ((24 * 2**10, 1.5), (384 * 2**10, 3))
+LINE = 64
+#: Vector registers that running sums may take, and instructions that unrolling may produce.
+ACCUMULATORS, UNROLLED_CODE = 12, 160
+#: The stride of an index that is looked up in data.
+SCATTERED = 2**20
+
+_FREE = {"const", "load", "bitcast", "part"}
+_COSTS = {"maths": 30, "ufunc": 150, "div": 10, "rem": 40, "sqrt": 14, "index": 2, "within": 3}
+
+
+class Strategy(NamedTuple):
+    #: The loops from outermost to innermost, by their positions in the nest.
+    order: tuple[int, ...]
+    vector: int
+    lanes: int
+    #: A loop whose iterations run `copies` at a time, to share loads and hide latency.
+    jammed: int | None
+    copies: int
+    #: Roughly its nanoseconds on one core.
+    work: float = 0
+
+    def step(self, loop: int) -> int:
+        return self.lanes if loop == self.vector else self.copies if loop == self.jammed else 1
+
+
+class _Stream(NamedTuple):
+    """Loads or sinks that move through one buffer together."""
+
+    strides: tuple[int, ...]
+    itemsize: int
+    number: int
+    kind: str
+
+
+class _Profile(NamedTuple):
+    extents: tuple[int, ...]
+    register_lanes: int
+    #: Instructions, by the set of loops that they depend on.
+    instructions: tuple[tuple[int, float], ...]
+    streams: tuple[_Stream, ...]
+
+
+def dependencies(nest: Nest) -> dict[Expr, int]:
+    """The loops that each node varies with, as a set of bits."""
+    found: dict[Expr, int] = {}
+    for node in nest.nodes:
+        index, loops = index_in(node), 0
+        for arg in node.args:
+            loops |= found[arg]
+        found[node] = loops if index is None else index_dependencies(nest, index, found)
+    return found
+
+
+def index_dependencies(nest: Nest, index: Index, known: dict[Expr, int]) -> int:
+    terms = terms_of(index)
+    loops = sum(1 << loop for loop, counter in enumerate(nest.counters) if counter in terms)
+    for value in lookups(index):
+        loops |= known[value]
+    return loops
+
+
+def choose(nest: Nest, vector_bytes: int) -> Strategy:
+    varies = dependencies(nest)
+
+    def strides(index: Index) -> tuple[int, ...]:
+        terms, looked_up = terms_of(index), 0
+        for value in lookups(index):
+            looked_up |= varies[value]
+        return tuple(
+            SCATTERED if looked_up >> loop & 1 else abs(terms.get(counter, 0))
+            for loop, counter in enumerate(nest.counters)
+        )
+
+    instructions: dict[int, float] = collections.defaultdict(float)
+    accesses = []
+    for node in nest.nodes:
+        if node.op == "load":
+            accesses.append((node.info.buffer, strides(node.info.offset), node.dtype, "load"))
+        elif node.op not in _FREE and not (node.op == "mul" and node.info):
+            instructions[varies[node]] += _COSTS.get(node.op, 1)
+    for sink in nest.sinks:
+        kind = "store" if not sink.combine else "reduce" if sink.fresh else "update"
+        accesses.append((sink.buffer, strides(sink.offset), sink.value.dtype, kind))
+    streams = tuple(
+        _Stream(steps, dtype.itemsize, count, kind)
+        for (_, steps, dtype, kind), count in collections.Counter(accesses).items()
+    )
+    # The data sets the width. Indices and masks beside it are split or packed to match.
+    dtypes = {dtype for _, _, dtype, _ in accesses}
+    itemsize = max(dtype.itemsize for dtype in [d for d in dtypes if d.kind == "f"] or dtypes)
+    lanes = min(vector_bytes // itemsize, 16)
+    return _cheapest(_Profile(nest.extents, lanes, tuple(instructions.items()), streams))
+
+
+@lru_cache(maxsize=1024)
+def _cheapest(profile: _Profile) -> Strategy:
+    priced = [(_cycles(profile, candidate), candidate) for candidate in _candidates(profile)]
+    cycles, best = min(priced, key=lambda pair: pair[0] * _reluctance(profile, *pair))
+    return best._replace(work=cycles / CYCLES_PER_NANOSECOND)
+
+
+def _reluctance(profile: _Profile, cycles: float, strategy: Strategy) -> float:
+    """What running time leaves out: longer code compiles slowly, and threads need an outer loop."""
+    factor = 1 + 0.02 * math.log2(strategy.copies * -(-strategy.lanes // profile.register_lanes))
+    if cycles > THREADED_WORK * CYCLES_PER_NANOSECOND:
+        outer = strategy.order[0]
+        if profile.extents[outer] < 4 * strategy.step(outer):
+            return factor * 1.8
+        if any(s.kind != "load" and s.strides[outer] in (0, SCATTERED) for s in profile.streams):
+            return factor * 1.15
+    return factor
+
+
+def _candidates(profile: _Profile) -> Iterator[Strategy]:
+    extents, loops = profile.extents, range(len(profile.extents))
+    code = sum(n for _, n in profile.instructions) + sum(s.number for s in profile.streams)
+    sums = sum(stream.number for stream in profile.streams if stream.kind == "reduce")
+
+    def awkwardness(loop: int) -> tuple[float, int]:
+        strided = sum(stream.number for stream in profile.streams if stream.strides[loop] > 1)
+        return strided + code * max(profile.register_lanes / extents[loop] - 1, 0), -loop
+
+    orders = [(*(loop for loop in loops if loop != last), last) for last in loops][::-1]
+    if len(loops) == 3 and math.prod(extents) >= 2**19:
+        orders += [(b, a, c) for a, b, c in orders]
+    for vector, order in itertools.product(sorted(loops, key=awkwardness)[:2], orders):
+        # Unrolling pays where it shares an inner load, or starts more sums at once.
+        inner = [s for s in profile.streams if s.strides[order[-1]]]
+        jams: list[tuple[int | None, int]] = [(None, 1)]
+        for loop in order[-3:-1]:
+            if loop != vector and any(not stream.strides[loop] for stream in inner):
+                exact = [n for n in (6, 5) if extents[loop] % n == 0 or extents[loop] > 16 * n]
+                jams += [(loop, n) for n in (min(4, extents[loop]), *exact[:1])]
+        for registers, (jammed, copies) in itertools.product((1, 2, 4), jams):
+            lanes, size = registers * profile.register_lanes, registers * copies
+            if size == 1:
+                yield Strategy(order, vector, min(lanes, extents[vector]), None, 1)
+            elif (
+                (lanes <= extents[vector] or registers == 1)
+                and size * code <= UNROLLED_CODE
+                and size * sums <= ACCUMULATORS
+                and (registers < 4 or (sums and copies == 1))
+            ):
+                yield Strategy(order, vector, min(lanes, extents[vector]), jammed, copies)
+
+
+def _cycles(profile: _Profile, strategy: Strategy) -> float:
+    order, vector, lanes, jammed, copies, _ = strategy
+    registers = -(-lanes // profile.register_lanes)
+    trips = [-(-profile.extents[loop] // strategy.step(loop)) for loop in order]
+    reached = list(itertools.accumulate(trips, lambda a, b: a * b, initial=1))
+
+    def runs(loops: int) -> int:
+        """How often something runs that is hoisted as far as it can be."""
+        depth = max((d + 1 for d, loop in enumerate(order) if loops >> loop & 1), default=0)
+        return reached[depth] * (copies if jammed is not None and loops >> jammed & 1 else 1)
+
+    arithmetic = sum(
+        0.4 * count * runs(loops) * (registers if loops >> vector & 1 else 1)
+        for loops, count in profile.instructions
+    )
+    moves, edges, latency = 0.0, 4.0 * sum(reached[:-1]), 1.0 * reached[-1]
+    for strides, _, count, kind in profile.streams:
+        times = count * runs(sum(1 << loop for loop, stride in enumerate(strides) if stride))
+        along = strides[vector]
+        each = 0.5 if not along else 0.5 * registers if along == 1 else 1.2 * lanes
+        if kind == "load":
+            moves += times * each
+            continue
+        moves += times * each * (2 if kind == "store" else 3)
+        if kind != "store":
+            arithmetic += 0.5 * count * reached[-1] * copies * registers
+            edges += 0 if along else times * (4 + registers)
+            latency = latency if strides[order[-1]] else 4.0 * reached[-1]
+    busy = max(arithmetic, moves) + 0.3 * min(arithmetic, moves) + 0.5 * reached[-1]
+    return max(busy, latency) + edges + _traffic(profile, strategy, reached)
+
+
+def _traffic(profile: _Profile, strategy: Strategy, reached: list[int]) -> float:
+    """The cycles spent on cache misses."""
+    counts = [strategy.step(loop) for loop in range(len(profile.extents))]
+    # For the innermost loop, the two innermost and so on: the lines touched, and their price.
+    footprints = []
+    for loop in reversed(strategy.order):
+        counts[loop] = profile.extents[loop]
+        footprints.append(_lines(profile.streams, tuple(counts)))
+    cycles = 0.0
+    for capacity, price in CACHES:
+        if footprints[-1][0] * LINE > capacity:
+            depth = next(d for d, (lines, _) in enumerate(footprints) if lines * LINE > capacity)
+            cycles += price * footprints[depth][1] * reached[len(footprints) - 1 - depth]
+    return cycles
+
+
+@lru_cache(maxsize=256)
+def _lines(streams: tuple[_Stream, ...], counts: tuple[int, ...]) -> tuple[float, float]:
+    total = weighted = 0.0
+    for strides, itemsize, _, _ in streams:
+        span, runs = itemsize, 1
+        for stride, count in sorted(zip(strides, counts)):
+            if stride * itemsize <= max(span, LINE):
+                span += stride * itemsize * (count - 1)
+            else:
+                runs *= count
+        total += (lines := runs * -(-span // LINE))
+        # Short runs defeat the prefetcher.
+        weighted += lines * (2 if span < 4 * LINE else 1)
+    return total, weighted

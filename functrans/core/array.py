@@ -1,0 +1,168 @@
+"""`Array`, the type of every result, and the checks that admit a user's values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from functrans.core.tracer import (
+    ARITHMETIC,
+    COMPARISONS,
+    METHODS,
+    OPERATORS,
+    PROPERTIES,
+    UNARY,
+    Tracer,
+)
+from functrans.core.types import DTYPES, WEAK_DTYPES, Value, supported_dtype
+
+
+class _CountsTracers(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return type(instance) is Tracer or super().__instancecheck__(instance)
+
+
+class Array(np.ndarray, metaclass=_CountsTracers):
+    """A NumPy array with `.at[...]`. Results are read-only; copies of them are writable.
+
+    `isinstance(x, Array)` is also true of a traced array.
+    """
+
+    __slots__ = ()
+    __module__ = "functrans"
+
+    @property
+    def at(self) -> Any:
+        """Updated copies: `x.at[index].set(y)`, `.add(y)` and so on."""
+        return PROPERTIES["at"](self)
+
+    def block_until_ready(self) -> Array:
+        """The array itself, since every call finishes before it returns."""
+        return self
+
+    def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # Libraries write into what NumPy's ufuncs return, so that stays plain.
+        return result[()] if return_scalar else result
+
+    def __getitem__(self, index: Any) -> Any:
+        if _holds_tracer(index):
+            return OPERATORS["getitem"](self, index)
+        result = np.ndarray.__getitem__(self, index)
+        return result if self.flags.writeable else freeze(result)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if not self.flags.writeable:
+            raise ValueError("this array is read-only. Write x = x.at[index].set(value).")
+        np.ndarray.__setitem__(self, index, value)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item()) if ndigits is None else freeze(np.round(self, ndigits))
+
+    def __repr__(self) -> str:
+        text = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
+        return f"Array({text}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return (_thawed if self.flags.writeable else freeze), (np.array(self),)
+
+
+def _holds_tracer(x: Any) -> bool:
+    if type(x) in (tuple, list):
+        return any(map(_holds_tracer, x))
+    return type(x) is Tracer or (type(x) is slice and _holds_tracer((x.start, x.stop)))
+
+
+def _thawed(x: Any) -> Array:
+    return np.asarray(x).view(Array)
+
+
+def freeze(x: Any) -> Array:
+    """`x` as a read-only Array, with no copy. Nobody else may be able to write to it."""
+    result = np.asarray(x).view(Array)
+    result.setflags(write=False)
+    return result
+
+
+def is_frozen(x: Any) -> bool:
+    return type(x) is Array and not x.flags.writeable
+
+
+def snapshot(x: Value) -> Array:
+    """A frozen Array that no later change to `x` can reach."""
+    return x if is_frozen(x) else freeze(np.array(x, order="C"))
+
+
+def as_operand(x: Any) -> Value:
+    """A tracer, an array or a NumPy scalar of a supported dtype. Clean input is not copied."""
+    kind = type(x)
+    if kind is Tracer or ((kind is Array or kind is np.ndarray) and x.dtype in DTYPES):
+        return x
+    if kind in WEAK_DTYPES:
+        if kind is int and not -(2**63) <= x < 2**63:
+            raise OverflowError(f"the integer {x} does not fit in int64")
+        return WEAK_DTYPES[kind].type(x)
+    if kind.__module__.startswith("numpy.ma"):
+        raise TypeError("a masked array would lose its mask. Pass x.filled(value) instead.")
+    if not is_array_like(x):
+        raise TypeError(f"expected an array or a number, but got {kind.__name__}: {x!r:.60}")
+    array = np.asarray(x)
+    array = array.astype(supported_dtype(array.dtype), copy=False)
+    return array if isinstance(x, np.ndarray) or array.ndim else array[()]
+
+
+def is_array_like(x: Any) -> bool:
+    return isinstance(x, int | float | complex) or hasattr(type(x), "__array__")
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    plain = getattr(np.ndarray, name)
+
+    def method(self: Array, *others: Any) -> Any:
+        if others and type(others[0]) is Tracer:
+            return NotImplemented
+        result = plain(self, *others)
+        wrap = _thawed if self.flags.writeable else freeze
+        if type(result) is tuple:
+            return tuple(map(wrap, result))
+        return wrap(result) if type(result) in _PLAIN or isinstance(result, np.generic) else result
+
+    return method
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    plain = getattr(np.ndarray, name)
+
+    def method(self: Array, other: Any) -> Any:
+        # On NotImplemented, Python computes `self + other` and rebinds the name.
+        rebinds = not self.flags.writeable or not self.ndim or type(other) is Tracer
+        return NotImplemented if rebinds else plain(self, other)
+
+    return method
+
+
+def _method(name: str) -> Callable[..., Any]:
+    plain = getattr(np.ndarray, name)
+
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        if _holds_tracer([*args, *kwargs.values()]):
+            return METHODS[name](self, *args, **kwargs)
+        # Writable, because np.sum(x) and its kin call these methods.
+        return _thawed(plain(self.view(np.ndarray), *args, **kwargs))
+
+    return method
+
+
+_PLAIN = (np.ndarray, Array)
+_METHODS = "all any argmax argmin clip cumprod cumsum dot max mean min prod std sum take trace var"
+
+for _name in ARITHMETIC + COMPARISONS + UNARY + [f"r{name}" for name in ARITHMETIC]:
+    setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))
+for _name in set(ARITHMETIC) - {"divmod"}:
+    setattr(Array, f"__i{_name}__", _in_place(f"__i{_name}__"))
+for _name in _METHODS.split():
+    setattr(Array, _name, _method(_name))

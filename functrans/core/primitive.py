@@ -1,0 +1,144 @@
+"""`Primitive`: an operation, with every rule that the transforms and the compiler ask of it."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from functrans.core import tree
+from functrans.core.errors import DifferentiationError
+from functrans.core.jaxpr import Jaxpr
+from functrans.core.trace import current_trace
+from functrans.core.types import ArrayType, Shape, Value
+
+if TYPE_CHECKING:
+    from functrans.core.plans import Operand, Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """In a transpose rule, an operand that the primitive is linear in. It has no value."""
+
+    shape: Shape
+    dtype: np.dtype
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Mapped:
+    """In a batching rule, an operand with one example for each index of its first axis."""
+
+    value: Value
+
+    @property
+    def shape(self) -> Shape:
+        """That of one example."""
+        return self.value.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
+
+
+# As trees, so that `interpret.stage` can trace a rule with its operands as they are.
+tree.register(Linear, lambda x: ((), (x.shape, x.dtype)), lambda type_, _: Linear(*type_))
+tree.register(Mapped, lambda x: ((x.value,), None), lambda _, children: Mapped(*children))
+
+
+class Primitive:
+    """Calling one binds it in the current trace. Static settings are frozen dataclass fields.
+
+    A tangent or a cotangent of None is a symbolic zero.
+    """
+
+    #: Whether it returns a list of results. Its rules then take and return lists too.
+    multiple: ClassVar[bool] = False
+    commutative: ClassVar[bool] = False
+    #: Whether two calls on the same operands may be recorded as one.
+    mergeable: ClassVar[bool] = True
+    #: Whether a call on literals is evaluated while tracing.
+    folds: ClassVar[bool] = False
+    stops_derivatives: ClassVar[bool] = False
+    #: Whether its rules understand `Masked` derivatives. For the others, masks are applied first.
+    takes_masks: ClassVar[bool] = False
+
+    # Optional rules, which a subclass defines as methods.
+    #: `(*tracers)` gives an exactly equal result with less work, or None.
+    simplify: Any = None
+    #: `(*operands)` gives the result in other primitives, or None, just before compiling.
+    expand: Any = None
+    #: `(partial_trace, operands, unknown)` binds the known part and records the rest.
+    split: Any = None
+    #: `(wanted_results)` gives a smaller primitive, the operands it reads and the results it has.
+    prune: Any = None
+    #: `(total, cotangent, *operands)` adds the first operand's cotangent to a running total.
+    transpose_onto: Any = None
+
+    def __call__(self, *operands: Value) -> Any:
+        return current_trace().bind(self, operands)
+
+    def result_type(self, *operands: ArrayType) -> Any:
+        raise NotImplementedError
+
+    def evaluate(self, *operands: np.ndarray) -> Any:
+        """The result on NumPy arrays, which it must not write to."""
+        raise NotImplementedError
+
+    def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
+        """The result and its tangent. At least one operand has a tangent."""
+        out = self(*primals)
+        return out, self.tangent(out, primals, tangents)
+
+    def tangent(self, out: Any, primals: Sequence[Value], tangents: Sequence[Value]) -> Any:
+        """The usual way to give `jvp`. It must be linear in the tangents."""
+        raise DifferentiationError(f"{self.name} has no derivative")
+
+    def transpose(self, cotangent: Any, *operands: Value) -> Sequence[Value]:
+        """A cotangent for each operand. Only those of the `Linear` ones are read."""
+        raise DifferentiationError(f"{self.name} is not linear, so it cannot be transposed")
+
+    def batch(self, size: int, *operands: Value) -> Any:
+        """The result for `size` examples, along its first axis. Some operands are `Mapped`.
+
+        With `multiple`, the rule itself marks the results that are `Mapped`.
+        """
+        raise NotImplementedError(f"{self.name} cannot be batched")
+
+    def lower(self, *operands: Operand) -> Plan:
+        raise NotImplementedError(f"{self.name} cannot be compiled")
+
+    @property
+    def name(self) -> str:
+        return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What is printed after the name."""
+        fields: Sequence[Any] = dataclasses.fields(self) if dataclasses.is_dataclass(self) else ()
+        return {field.name: getattr(self, field.name) for field in fields if field.repr}
+
+    @property
+    def jaxprs(self) -> Sequence[Jaxpr]:
+        return ()
+
+    @property
+    def effectful(self) -> bool:
+        """Whether it must run even if its results are not used."""
+        return any(jaxpr.effectful for jaxpr in self.jaxprs)
+
+    def as_list(self, results: Any) -> list[Any]:
+        return list(results) if self.multiple else [results]
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class LinearPrimitive(Primitive):
+    """Linear in its first operand. Any others are integers."""
+
+    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        return self(tangents[0], *primals[1:])

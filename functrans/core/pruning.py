@@ -1,0 +1,32 @@
+"""Dead-code elimination."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import compress
+
+from functrans.core.jaxpr import Equation, Jaxpr
+
+
+def prune(
+    jaxpr: Jaxpr, wanted: Sequence[bool] | None = None, *, effects: bool = True
+) -> tuple[Jaxpr, list[bool]]:
+    """Keep the `wanted` outputs and the `effects`. Also says which inputs are still read."""
+    outvars = jaxpr.outvars if wanted is None else tuple(compress(jaxpr.outvars, wanted))
+    live, kept = set(outvars), []
+    for eqn in reversed(jaxpr.eqns):
+        primitive = eqn.primitive
+        if live.isdisjoint(eqn.outvars) and not (effects and primitive.effectful):
+            continue
+        if primitive.prune is not None and not live.issuperset(eqn.outvars):
+            smaller, reads, gives = primitive.prune([var in live for var in eqn.outvars])
+            eqn = Equation(
+                smaller, tuple(compress(eqn.invars, reads)), tuple(compress(eqn.outvars, gives))
+            )
+        live.update(eqn.invars)
+        kept.append(eqn)
+    return Jaxpr(jaxpr.invars, kept[::-1], outvars), [var in live for var in jaxpr.invars]
+
+
+def keep_inputs(jaxpr: Jaxpr, keep: Sequence[bool]) -> Jaxpr:
+    return Jaxpr(tuple(compress(jaxpr.invars, keep)), jaxpr.eqns, jaxpr.outvars)

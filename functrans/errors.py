@@ -1,0 +1,25 @@
+"""The errors that are particular to tracing. Each is also the built-in that one would catch."""
+
+from functrans.core.errors import (
+    ConcretizationTypeError,
+    DifferentiationError,
+    FunctransError,
+    NonConcreteBooleanIndexError,
+    StructureError,
+    TracerArrayConversionError,
+    TracerBoolConversionError,
+    TracerIntegerConversionError,
+    UnexpectedTracerError,
+)
+
+__all__ = [
+    "ConcretizationTypeError",
+    "DifferentiationError",
+    "FunctransError",
+    "NonConcreteBooleanIndexError",
+    "StructureError",
+    "TracerArrayConversionError",
+    "TracerBoolConversionError",
+    "TracerIntegerConversionError",
+    "UnexpectedTracerError",
+]

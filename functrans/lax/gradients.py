@@ -1,0 +1,22 @@
+"""Controlling where derivatives flow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from functrans.core import tree
+from functrans.core.tracer import Tracer
+from functrans.core.tree import Tree
+from functrans.primitives import arithmetic
+
+
+def stop_gradient(x: Tree) -> Tree:
+    """The same values, which every derivative treats as constants."""
+
+    def stopped(leaf: Any) -> Any:
+        if type(leaf) is not Tracer:
+            return leaf
+        result = arithmetic.stop_gradient(leaf)
+        return Tracer(result.trace, result.var, leaf.weak) if type(result) is Tracer else result
+
+    return tree.map_leaves(stopped, x)

@@ -1,0 +1,325 @@
+"""Internal: NumPy's indexing, as `x[index]` and as the updates of `x.at[index]`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from functrans.core import shapes
+from functrans.core.elementwise import convert, select
+from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
+from functrans.core.scalar import INDEX
+from functrans.core.trace import adopt
+from functrans.core.tracer import Tracer
+from functrans.core.types import Shape, Value, broadcast_shapes
+from functrans.numpy import ufuncs
+from functrans.numpy.operands import operand
+from functrans.primitives.indexing import Check, Gather, Scatter
+from functrans.primitives.layout import Pad, take_ranges
+
+MODES = (None, "promise_in_bounds", "clip", "fill", "drop")
+
+
+def _entry(item: Any) -> Any:
+    """None, Ellipsis, a slice, an int, a NumPy array of booleans, or an array of integers."""
+    if item is None or item is Ellipsis or type(item) in (slice, int):
+        return item
+    if not isinstance(item, list | tuple | range | np.ndarray | np.generic | Tracer | bool):
+        if not hasattr(item, "__array__") and not hasattr(item, "__index__"):
+            raise IndexError(f"a {type(item).__name__} cannot be an index")
+        item = np.asarray(item) if hasattr(item, "__array__") else operator.index(item)
+    array = operand(item, INDEX if isinstance(item, list | tuple) and not item else None)
+    if array.dtype.kind == "b":
+        try:
+            return np.asarray(array)
+        except ConcretizationTypeError:
+            raise NonConcreteBooleanIndexError(
+                "a traced boolean index would make the result's shape depend on the data.\n"
+                "Keep the shape with jnp.where(mask, x, other), or use jnp.nonzero(mask, size=n)."
+            ) from None
+    if array.dtype.kind not in "iu":
+        raise IndexError(f"an index must be of integers or booleans, not of {array.dtype}")
+    scalar = array.var.literal if type(array) is Tracer else array
+    return int(scalar) if isinstance(scalar, np.generic) else array
+
+
+def _is_mask(entry: Any) -> bool:
+    return isinstance(entry, np.ndarray) and entry.dtype.kind == "b"
+
+
+class Selection:
+    """An index, understood for an array of some shape."""
+
+    def __init__(
+        self, shape: Shape, index: Any, mode: str | None = None, wrap: bool = True
+    ) -> None:
+        if mode not in MODES:
+            raise ValueError(f"mode is {mode!r}; choose from {MODES}")
+        self.mode, self.wrap = mode, wrap
+        #: The array's shape, with an axis of 1 for each scalar boolean in the index.
+        self.source = list(shape)
+        #: What is taken from each axis. One that has an array of indices is taken whole.
+        self.ranges: list[range] = []
+        self.arrays: dict[int, Value] = {}
+        #: Where `arrays` are in range, if `mode` lets them be out of it.
+        self.valid: Value = None
+        self.sliced: list[int] = []
+        entries = self._without_masks([*map(_entry, index if type(index) is tuple else (index,))])
+        # NumPy puts the arrays' axes where the arrays stand if they stand together, or else first.
+        fancy = [
+            k
+            for k, e in enumerate(entries)
+            if e is not None and type(e) is not slice and e is not ...
+        ]
+        together, self.position = bool(fancy) and fancy[-1] - fancy[0] < len(fancy), 0
+        for number, entry in enumerate(entries):
+            if together and number == fancy[0]:
+                self.position = len(self.sliced)
+            if entry is not ...:
+                self._take(entry)
+        try:
+            self.batch = broadcast_shapes("index", (), *(x.shape for x in self.arrays.values()))
+        except ValueError as error:
+            raise IndexError(str(error)) from None
+        self.shape = (*self.sliced[: self.position], *self.batch, *self.sliced[self.position :])
+
+    def _without_masks(self, entries: list[Any]) -> list[Any]:
+        """One entry for each axis, besides None and the Ellipsis, which parts neighbours."""
+        ellipses = [k for k, entry in enumerate(entries) if entry is ...]
+        used = sum(e.ndim if _is_mask(e) else e is not None and e is not ... for e in entries)
+        if len(ellipses) > 1:
+            raise IndexError("an index can have only one ellipsis")
+        if used > len(self.source):
+            raise IndexError(
+                f"too many indices: {used}, for an array of shape {tuple(self.source)}"
+            )
+        gap = ellipses[0] if ellipses else len(entries)
+        entries[gap:gap] = [slice(None)] * (len(self.source) - used)
+        result, axis = [], 0
+        for entry in entries:
+            if not _is_mask(entry):
+                result.append(entry)
+                axis += entry is not None and entry is not ...
+                continue
+            if not entry.ndim:
+                self.source.insert(axis, 1)
+                entry = entry[None]
+            if entry.shape != (covered := tuple(self.source[axis : axis + entry.ndim])):
+                raise IndexError(
+                    f"a boolean index of shape {entry.shape} does not match the axes {covered}"
+                )
+            result += entry.nonzero()
+            axis += entry.ndim
+        return result
+
+    def _take(self, entry: Any) -> None:
+        if entry is None:
+            self.sliced.append(1)
+            return
+        axis = len(self.ranges)
+        size = self.source[axis]
+        if type(entry) is slice:
+            self.ranges.append(range(size)[entry])
+            self.sliced.append(len(self.ranges[-1]))
+        elif type(entry) is int and -size * self.wrap <= entry < size:
+            self.ranges.append(range(entry % size, entry % size + 1))
+        else:
+            self.ranges.append(range(size))
+            self.arrays[axis] = self._checked(operand(entry), axis, size)
+
+    def _checked(self, index: Value, axis: int, size: int) -> Value:
+        if index.dtype == np.uint64:
+            index = ufuncs.minimum(index, 2**63 - 1)
+        index = index.astype(INDEX, copy=False)
+        if self.mode is None:
+            message = f"index {{}} is out of bounds for axis {axis} with size {size}"
+            check = Check(range(-size * self.wrap, size), IndexError, message)
+            if type(index) is Tracer:
+                check.on_all(index)
+            elif index.size:
+                check.evaluate(index.min()), check.evaluate(index.max())
+        if self.wrap and (type(index) is Tracer or (index < 0).any()):
+            index = select(index < 0, index + size, index)
+        if self.mode in ("fill", "drop"):
+            inside = (index >= 0) & (index < size)
+            self.valid = inside if self.valid is None else self.valid & inside
+        return index
+
+    def _arranged(self, x: Value, *, back: bool = False) -> Value:
+        """Move the arrays' axes from the front to where NumPy puts them, or `back`."""
+        rank, before = len(self.batch), self.position
+        first, second = (before, rank) if back else (rank, before)
+        order = (*range(first, first + second), *range(first), *range(first + second, len(x.shape)))
+        return shapes.transpose(x, order)
+
+    def _validity(self, rank: int) -> Value:
+        valid = shapes.with_rank(self.valid, len(self.batch))
+        return shapes.reshape(valid, valid.shape + (1,) * (rank - len(self.batch)))
+
+    def get(self, x: Value, fill_value: Any = None) -> Value:
+        x = take_ranges(shapes.reshape(x, self.source), self.ranges)
+        if self.arrays:
+            if self.valid is not None and any(not x.shape[axis] for axis in self.arrays):
+                return adopt(shapes.broadcast_to(_filler(fill_value, x.dtype), self.shape))
+            x = Gather(tuple(self.arrays), (1,) * len(self.arrays))(x, *self.arrays.values())
+        x = shapes.reshape(x, (*self.batch, *self.sliced))
+        if self.valid is not None:
+            x = select(self._validity(len(x.shape)), x, _filler(fill_value, x.dtype))
+        return adopt(self._arranged(x))
+
+    def update(self, x: Value, values: Any, combine: str, unique: bool) -> Value:
+        if (
+            np.iscomplexobj(
+                values := operand(values, x.dtype if type(values) in (int, float) else None)
+            )
+            and x.dtype.kind != "c"
+        ):
+            raise TypeError(f".at[...].{combine}: complex values do not fit an array of {x.dtype}")
+        extra = len(values.shape) - len(self.shape)
+        if extra > 0 and values.shape[:extra] == (1,) * extra:
+            values = shapes.reshape(values, values.shape[extra:])
+        values = self._arranged(
+            shapes.broadcast_to(convert(values, x.dtype), self.shape), back=True
+        )
+        if 0 in self.shape or (self.valid is not None and 0 in x.shape):
+            return adopt(x)
+        window = [1 if axis in self.arrays else len(span) for axis, span in enumerate(self.ranges)]
+        values = shapes.reshape(values, (*self.batch, *window))
+        whole = shapes.reshape(x, self.source or [1])
+        if not self.source:
+            whole = self._scatter(whole, [range(1)], shapes.reshape(values, [1]), combine, unique)
+        elif all(span.step == 1 or len(span) == 1 for span in self.ranges):
+            whole = self._scatter(whole, self.ranges, values, combine, unique)
+        else:
+            # A window has no strides, so take the strided part out, update it and put it back.
+            part = take_ranges(whole, self.ranges)
+            part = self._scatter(part, [*map(range, part.shape)], values, combine, unique)
+            pad = Pad(tuple(self.ranges), whole.shape)
+            inside = pad(shapes.broadcast_to(np.True_, part.shape), np.False_)
+            whole = select(inside, pad(part, x.dtype.type(0)), whole)
+        return shapes.reshape(whole, x.shape)
+
+    def _scatter(
+        self, x: Value, ranges: list[range], values: Value, combine: str, unique: bool
+    ) -> Value:
+        starts = {
+            axis: INDEX.type(span.start)
+            for axis, span in enumerate(ranges)
+            if len(span) < x.shape[axis]
+        }
+        starts = dict(sorted({**starts, **self.arrays}.items())) or {0: INDEX.type(0)}
+        sizes = tuple(1 if axis in self.arrays else len(ranges[axis]) for axis in starts)
+        scatter = Scatter(
+            tuple(starts), sizes, combine, unique and self.mode in (None, "promise_in_bounds")
+        )
+        if self.valid is None:
+            return scatter(x, values, *starts.values())
+        if combine == "add":
+            nothing = x.dtype.type(-0.0)
+            return scatter(
+                x, select(self._validity(len(values.shape)), values, nothing), *starts.values()
+            )
+        # What is out of range goes to a spare slot, which is then cut off.
+        axis, kept = next(iter(self.arrays)), tuple(map(range, x.shape))
+        starts[axis] = select(self.valid, starts[axis], INDEX.type(x.shape[axis]))
+        roomy = Pad(kept, tuple(n + (a == axis) for a, n in enumerate(x.shape)))(x, x.dtype.type(0))
+        return take_ranges(replace(scatter, unique=unique)(roomy, values, *starts.values()), kept)
+
+
+def _filler(value: Any, dtype: np.dtype) -> Value:
+    if value is None:
+        limits = np.iinfo(dtype) if dtype.kind in "iu" else None
+        value = (limits.min or limits.max) if limits else np.nan
+    return operand(value, dtype)
+
+
+def getitem(x: Any, index: Any) -> Value:
+    x = operand(x)
+    return Selection(x.shape, index).get(x)
+
+
+class Indexer:
+    """`x.at`."""
+
+    def __init__(self, x: Any) -> None:
+        self._x = operand(x)
+
+    def __getitem__(self, index: Any) -> Place:
+        return Place(self._x, index)
+
+
+def _updater(
+    combine: str, prepare: Callable[[Any], Any] = lambda values: values
+) -> Callable[..., Value]:
+    def update(
+        self: Place,
+        values: Any,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: str | None = None,
+        wrap_negative_indices: bool = True,
+    ) -> Value:
+        selection = Selection(self._x.shape, self._index, mode, wrap_negative_indices)
+        return selection.update(self._x, prepare(values), combine, unique_indices)
+
+    return update
+
+
+class Place:
+    """`x.at[index]`. Each method returns a new array.
+
+    An index out of range raises IndexError, unless `mode` is "clip", or "fill" or "drop", which
+    fill a read and drop a write. "promise_in_bounds" skips the check, and clips.
+    """
+
+    def __init__(self, x: Value, index: Any) -> None:
+        self._x, self._index = x, index
+
+    def get(
+        self,
+        *,
+        indices_are_sorted: bool = False,
+        unique_indices: bool = False,
+        mode: str | None = None,
+        fill_value: Any = None,
+        wrap_negative_indices: bool = True,
+    ) -> Value:
+        mode = "fill" if mode is None and fill_value is not None else mode
+        return Selection(self._x.shape, self._index, mode, wrap_negative_indices).get(
+            self._x, fill_value
+        )
+
+    set, add, multiply = _updater("set"), _updater("add"), _updater("mul")
+    min, max = _updater("min"), _updater("max")
+    mul = multiply
+
+    def subtract(self, values: Any, **options: Any) -> Value:
+        return self.add(ufuncs.negative(operand(values, self._x.dtype)), **options)
+
+    def _factors(self, values: Any, options: dict[str, Any]) -> Value:
+        """The product of the `values` that land on each element."""
+        dtype = (
+            np.result_type(self._x.dtype, operand(values).dtype)
+            if np.ndim(values)
+            else ufuncs.multiply(self._x.dtype.type(1), values).dtype
+        )
+        return Place(shapes.full(self._x.shape, 1, dtype), self._index).multiply(values, **options)
+
+    def divide(self, values: Any, **options: Any) -> Value:
+        return ufuncs.divide(self._x, self._factors(values, options))
+
+    def power(self, values: Any, **options: Any) -> Value:
+        return ufuncs.power(self._x, self._factors(values, options))
+
+    def apply(self, func: Callable[[Value], Value], **options: Any) -> Value:
+        """Apply `func` to each selected element, once for each time that it is selected."""
+        from functrans.lax.control import fori_loop
+
+        counts = Place(shapes.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
+        step = lambda done, x: ufuncs.where(done < counts, func(x).astype(x.dtype), x)
+        return fori_loop(0, counts.max(initial=0), step, adopt(self._x))

@@ -1,0 +1,3 @@
+"""Finding and taking elements."""
+
+__all__: list[str] = []

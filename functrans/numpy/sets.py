@@ -1,0 +1,3 @@
+"""Sets of values."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Differences, integrals, interpolation and windows."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Order statistics, correlations and histograms."""
+
+__all__: list[str] = []

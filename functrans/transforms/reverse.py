@@ -1,0 +1,71 @@
+"""Reverse mode: run a linear jaxpr backwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from functrans.core import masks
+from functrans.core.elementwise import Elementwise
+from functrans.core.interpret import merge, partially, partition
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
+from functrans.core.primitive import Linear
+from functrans.core.shapes import sum_to
+from functrans.core.trace import adopt
+from functrans.core.types import Value, is_inexact
+
+
+def transpose(
+    jaxpr: Jaxpr, operands: Sequence[Value], cotangents: Sequence[Value], onto: Sequence[Value] = ()
+) -> list[Value]:
+    """A cotangent for each `Linear` operand, and None for the others, which are known values.
+
+    Those of the first linear operands are added `onto` the totals given.
+    """
+    is_linear = [type(x) is Linear for x in operands]
+    known, _ = partition(is_linear, operands)
+    _, linear, _ = partially(jaxpr, known, is_linear, [True] * len(cotangents))
+    return merge(is_linear, [None] * len(known), pull_back(linear, cotangents, onto))
+
+
+def pull_back(
+    linear: ClosedJaxpr, cotangents: Sequence[Value], onto: Sequence[Value] = ()
+) -> list[Value]:
+    """The transpose of a jaxpr in which every equation depends on an input."""
+    jaxpr = linear.jaxpr
+    known = dict(zip(jaxpr.invars, map(adopt, linear.consts)))
+    inputs = jaxpr.invars[len(linear.consts) :]
+    totals: dict[Var, Value] = dict(zip(inputs, onto))
+
+    def operand(var: Var) -> Value:
+        if var.literal is not None:
+            return var.literal
+        return known[var] if var in known else Linear(*var.type)
+
+    def accumulate(var: Var, cotangent: Value) -> None:
+        if cotangent is not None and is_inexact(var):
+            totals[var] = masks.added(totals.get(var), cotangent)
+
+    for var, cotangent in zip(jaxpr.outvars, cotangents, strict=True):
+        accumulate(var, cotangent)
+    with np.errstate(all="ignore"):
+        for primitive, invars, outvars in reversed(jaxpr.eqns):
+            arriving = [totals.pop(var, None) for var in outvars]
+            if all(cotangent is None for cotangent in arriving):
+                continue
+            if not primitive.takes_masks:
+                arriving = [masks.applied(cotangent) for cotangent in arriving]
+            operands = [operand(var) for var in invars]
+            if primitive.transpose_onto is not None and invars[0] in totals:
+                total = masks.applied(totals[invars[0]])
+                totals[invars[0]] = primitive.transpose_onto(total, *arriving, *operands)
+                continue
+            leaving = primitive.transpose(
+                arriving if primitive.multiple else arriving[0], *operands
+            )
+            for var, x, cotangent in zip(invars, operands, leaving):
+                if type(x) is Linear:
+                    broadcasts = isinstance(primitive, Elementwise)
+                    accumulate(var, sum_to(cotangent, x.shape) if broadcasts else cotangent)
+    return [totals.get(var) for var in inputs]

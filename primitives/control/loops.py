@@ -1,0 +1,207 @@
+"""`While`: the one loop that the compiler knows. A scan becomes one before it is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from functrans.compiler.executable import jit_disabled
+from functrans.compiler.expansion import expanded
+from functrans.core import tree
+from functrans.core.elementwise import Elementwise
+from functrans.core.interpret import cut, fixpoint, inline, merge, partition, run
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
+from functrans.core.plans import Operand, Plan, Repeat
+from functrans.core.primitive import Linear, Mapped, Primitive
+from functrans.core.pruning import keep_inputs, prune
+from functrans.core.scalar import BOOL
+from functrans.core.shapes import Broadcast, Reshape, batched, zeros
+from functrans.core.trace import PartialTrace
+from functrans.core.tree import Tree
+from functrans.core.types import ArrayType, Value
+from functrans.primitives.calls import split_by_recomputing
+from functrans.primitives.control import reversal, support
+from functrans.primitives.control.support import Flags, Values
+from functrans.primitives.reductions import Max
+from functrans.transforms.batching import batch
+from functrans.transforms.forward import jvp
+from functrans.transforms.reverse import transpose
+
+
+def repeat(
+    test: Callable[..., Value], step: Callable[..., Tree], *start: Tree, is_expanded: bool = False
+) -> Tree:
+    """`while test(*state): state = step(*state)`, on trees whose types do not change."""
+    leaves, structure = tree.flatten(start)
+    on_leaves = lambda function: lambda *xs: tree.leaves(function(*structure.unflatten(xs)))
+    jaxprs, consts = support.stage_together([on_leaves(test), on_leaves(step)], leaves)
+    return structure.unflatten(While(jaxprs[0], jaxprs[1], is_expanded)(*consts, *leaves))
+
+
+@dataclass(frozen=True)
+class While(Primitive):
+    """Both jaxprs take every operand. The last operands are the carries, which `body` gives."""
+
+    test: Jaxpr = field(repr=False)
+    body: Jaxpr = field(repr=False)
+    is_expanded: bool = field(default=False, repr=False)
+    multiple = True
+
+    @property
+    def jaxprs(self) -> Sequence[Jaxpr]:
+        return self.test, self.body
+
+    @property
+    def consts(self) -> int:
+        return len(self.body.invars) - len(self.body.outvars)
+
+    def _settle(self, probe: Any, flags: Flags) -> list[bool]:
+        return support.settle(probe, self.body, flags, slice(self.consts, None))
+
+    def result_type(self, *operands: ArrayType) -> list[ArrayType]:
+        takes = self.test.in_types == self.body.in_types == list(operands)
+        gives = self.test.out_types == [ArrayType((), BOOL)]
+        if not (takes and gives and self.body.out_types == list(operands[self.consts :])):
+            raise TypeError(f"while: its jaxprs do not fit the operands {list(operands)}")
+        return self.body.out_types
+
+    def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
+        if not jit_disabled.get():
+            return support.run_compiled(self, operands)
+        consts, carries = cut(operands, self.consts)
+        while run(self.test, consts + carries)[0]:
+            carries = run(self.body, consts + carries)
+        return carries
+
+    def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
+        varied = self._settle(support.tangent_flags, support.given(tangents))[self.consts :]
+        (consts, start), (dconsts, dstart) = cut(primals, self.consts), cut(tangents, self.consts)
+
+        def step(carries: list[Value], slopes: Values) -> Tree:
+            carries, slopes = jvp(
+                self.body, consts + carries, dconsts + support.sparse(slopes, varied)
+            )
+            return carries, support.dense(slopes, carries, varied)
+
+        test = lambda carries, _: inline(self.test, consts + carries)
+        carries, slopes = repeat(test, step, start, support.dense(dstart, start, varied))
+        return carries, support.sparse(slopes, varied)
+
+    def split(self, trace: PartialTrace, operands: Values, unknown: Flags) -> list[Value]:
+        reached = self._settle(support.unknown_flags, unknown)
+        if support.unknown_flags(self.test, reached)[0]:
+            return trace.record(self, operands)
+        return split_by_recomputing(self, trace, operands, unknown, reached[self.consts :])
+
+    def transpose(self, cotangents: Values, *operands: Value) -> Values:
+        reached = self._settle(support.unknown_flags, [type(x) is Linear for x in operands])
+        if support.unknown_flags(self.test, reached)[0]:
+            return super().transpose(cotangents)
+        (consts, start), linear = cut(operands, self.consts), reached[self.consts :]
+        first, carried = partition(linear, start)
+        blanks = [Linear(x.shape, x.dtype) for x in carried]
+
+        def known_part(jaxpr: Jaxpr, state: Values) -> list[Value]:
+            inputs = consts + merge(linear, state, blanks)
+            return inline(jaxpr, [zeros(x) if type(x) is Linear else x for x in inputs])
+
+        def pull(state: Values, totals: Values, arriving: Values) -> Tree:
+            inputs = consts + merge(linear, state, blanks)
+            leaving = transpose(self.body, inputs, support.sparse(arriving, linear), totals)
+            return cut(support.dense(leaving, inputs, reached), len(totals))
+
+        totals, leaving = reversal.backwards(
+            repeat,
+            lambda state: known_part(self.test, state)[0],
+            lambda state: partition(linear, known_part(self.body, state))[0],
+            pull,
+            first,
+            [zeros(x) for x in consts if type(x) is Linear],
+            support.dense(cotangents, start, linear),
+        )
+        return support.sparse([*totals, *leaving], reached)
+
+    def batch(self, size: int, *operands: Value) -> list[Value]:
+        flags = self._settle(support.mapped_flags, support.is_mapped(operands))
+        (consts, start), mapped = cut(operands, self.consts), flags[self.consts :]
+        if support.mapped_flags(self.test, flags)[0]:
+            return list(
+                map(Mapped, self._in_lanes(size, consts, [batched(x, size) for x in start]))
+            )
+        apply = lambda jaxpr, carries: batch(jaxpr, size, consts + support.marked(carries, mapped))
+        carries = repeat(
+            lambda *carries: apply(self.test, carries),
+            lambda *carries: support.with_batch(apply(self.body, carries), mapped, size),
+            *support.with_batch(start, mapped, size),
+        )
+        return support.marked(carries, mapped)
+
+    def _in_lanes(self, size: int, consts: list[Value], start: list[Value]) -> Values:
+        """Each example stops in its own time, and keeps its carries while the others go on."""
+        harmless = support.is_harmless(self.body, support.is_mapped(consts) + [True] * len(start))
+
+        def running(carries: Values) -> Value:
+            return batched(batch(self.test, size, [*consts, *map(Mapped, carries)])[0], size)
+
+        def step(active: Value, carries: Values) -> Tree:
+            inputs = [*consts, *map(Mapped, carries)]
+            inputs = inputs if harmless else support.borrow_active_lane(active, inputs)
+            fresh = [batched(x, size) for x in batch(self.body, size, inputs)]
+            carries = [support.by_lane(active, new, old) for new, old in zip(fresh, carries)]
+            return running(carries), carries
+
+        return (
+            repeat(lambda active, _: Max((0,))(active), step, running(start), start)[1]
+            if size
+            else start
+        )
+
+    def prune(self, wanted: Flags) -> tuple[Self, Flags, Flags]:
+        tested = prune(self.test)[1]
+        kept = [a or b for a, b in zip(wanted, tested[self.consts :])]
+        kept = fixpoint(kept, lambda kept: prune(self.body, kept)[1][self.consts :])
+        body, used = prune(self.body, kept)
+        reads = [a or b for a, b in zip(used, tested)][: self.consts] + kept
+        smaller = replace(self, test=keep_inputs(self.test, reads), body=keep_inputs(body, reads))
+        return smaller, reads, kept
+
+    def expand(self, *operands: Value) -> Any:
+        if self.is_expanded:
+            return None
+        consts, start = cut(operands, self.consts)
+        test, body = (_hoisted(expanded(jaxpr), consts) for jaxpr in self.jaxprs)
+        return list(repeat(test, body, *start, is_expanded=True))
+
+    def lower(self, *operands: Operand) -> Plan:
+        return Repeat(self.test, self.body)
+
+
+def _hoisted(closed: ClosedJaxpr, consts: Values) -> Callable[..., list[Value]]:
+    """Compute now what depends only on `consts`, and return the rest as a function."""
+    jaxpr, fixed = closed.jaxpr, [*closed.consts, *consts]
+    outside = dict(zip(jaxpr.invars, fixed))
+    # These cost nothing where they are used, whereas a hoisted array has to be stored and read.
+    inside = []
+    patterns: set[Var] = set()
+    for eqn in jaxpr.eqns:
+        primitive, variables = eqn.primitive, {v for v in eqn.invars if v.literal is None}
+        # The loop may run no step at all, so nothing that can fail or hang is moved out of it.
+        pinned = primitive.effectful or primitive.jaxprs or not primitive.mergeable
+        if pinned or not variables <= outside.keys():
+            inside.append(eqn)
+            continue
+        results = primitive(*(outside.get(v, v.literal) for v in eqn.invars))
+        outside.update(zip(eqn.outvars, primitive.as_list(results)))
+        cheap = isinstance(primitive, Reshape) or (
+            isinstance(primitive, Elementwise) and primitive.cost <= 1
+        )
+        if not eqn.invars or isinstance(primitive, Broadcast) or (cheap and variables <= patterns):
+            inside.append(eqn)
+            patterns.update(eqn.outvars if variables <= patterns else ())
+    repeated = {var for eqn in inside for var in eqn.outvars}
+    hoisted = {var: x for var, x in outside.items() if var not in repeated}
+    rest = Jaxpr([*hoisted, *jaxpr.invars[len(fixed) :]], inside, jaxpr.outvars)
+    return lambda *carries: inline(rest, [*hoisted.values(), *carries])

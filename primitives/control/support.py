@@ -1,0 +1,158 @@
+"""What the rules of loops and branches share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import compress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from functrans.compiler.executable import compiled
+from functrans.compiler.expansion import expanded
+from functrans.core import masks
+from functrans.core.elementwise import Elementwise, select
+from functrans.core.interpret import dependents, fixpoint, merge, split, stage
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
+from functrans.core.primitive import Mapped, Primitive
+from functrans.core.shapes import Broadcast, Reshape, batched, reshape
+from functrans.core.trace import Trace, eagerly
+from functrans.core.types import Value, is_inexact, type_of
+from functrans.primitives.arithmetic import stop_gradient
+from functrans.primitives.custom import CustomCall, CustomLinear
+from functrans.primitives.indexing import Gather
+from functrans.primitives.reductions import ArgExtreme
+from functrans.transforms.batching import batch
+from functrans.transforms.forward import jvp
+
+Values: TypeAlias = Sequence[Value]
+Flags: TypeAlias = Sequence[bool]
+
+
+def run_compiled(primitive: Primitive, operands: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Evaluate a loop natively. The cache is keyed by its structure, never by a Python function."""
+    with eagerly():
+        (jaxpr, consts), _ = stage(primitive, *operands)
+        if jaxpr.contains(lambda inner: isinstance(inner, CustomCall | CustomLinear)):
+            jaxpr, consts = expanded(jaxpr)
+    return _compiled(jaxpr)(*consts, *operands)
+
+
+_compiled = lru_cache(maxsize=256)(compiled)
+
+
+def stage_together(
+    functions: Sequence[Callable[..., Values]], examples: Values
+) -> tuple[list[Jaxpr], list[Value]]:
+    """Jaxprs with the same inputs: all that any of the functions closes over, then the examples."""
+    return share_consts([stage(function, *examples, compiling=True)[0] for function in functions])
+
+
+def share_consts(staged: Sequence[ClosedJaxpr]) -> tuple[list[Jaxpr], list[Value]]:
+    def key(x: Value) -> Any:
+        return getattr(x, "var", None) if not isinstance(x, np.ndarray) else id(x)
+
+    consts = {key(x): x for closed in staged for x in closed.consts}
+    jaxprs = []
+    for jaxpr, own in staged:
+        variables = dict(zip(map(key, own), jaxpr.invars))
+        shared = [variables.get(k) or Var(type_of(x)) for k, x in consts.items()]
+        jaxprs.append(Jaxpr([*shared, *jaxpr.invars[len(own) :]], jaxpr.eqns, jaxpr.outvars))
+    return jaxprs, list(consts.values())
+
+
+def tangent_flags(jaxpr: Jaxpr, varied: Flags) -> list[bool]:
+    """Which outputs have a tangent, if the `varied` inputs do."""
+
+    def probe() -> list[bool]:
+        with Trace() as trace:
+            primals = [trace.input(var) for var in jaxpr.invars]
+            tangents = [trace.input(x) if flag else None for x, flag in zip(primals, varied)]
+            return [t is not None for t in jvp(jaxpr, primals, tangents)[1]]
+
+    return jaxpr.derived(("tangent_flags", *varied), probe)
+
+
+def mapped_flags(jaxpr: Jaxpr, mapped: Flags) -> list[bool]:
+    """Which outputs differ between examples, if the `mapped` inputs do."""
+
+    def probe() -> list[bool]:
+        with Trace() as trace:
+            inputs = [trace.input(var) for var in jaxpr.invars]
+            return is_mapped(batch(jaxpr, 2, marked(with_batch(inputs, mapped, 2), mapped)))
+
+    return jaxpr.derived(("mapped_flags", *mapped), probe)
+
+
+def unknown_flags(jaxpr: Jaxpr, unknown: Flags) -> list[bool]:
+    return split(jaxpr, unknown).unknown_outputs
+
+
+def settle(
+    probe: Callable[[Jaxpr, Flags], Flags], body: Jaxpr, flags: Flags, carries: slice
+) -> list[bool]:
+    """Extend the `flags` of a loop's inputs to every carry that they reach after some step."""
+    flags, variables = list(flags), body.invars[carries]
+
+    def step(carried: list[bool]) -> Flags:
+        flags[carries] = carried
+        smooth_only = probe is tangent_flags
+        if all(flag or (smooth_only and not is_inexact(v)) for flag, v in zip(carried, variables)):
+            return carried
+        return probe(body, flags)[: len(carried)]
+
+    flags[carries] = fixpoint(flags[carries], step)
+    return flags
+
+
+def given(tangents: Values) -> list[bool]:
+    return [t is not None for t in tangents]
+
+
+def dense(tangents: Values, primals: Values, flags: Flags) -> list[Value]:
+    """The flagged tangents alone, as plain arrays."""
+    return [masks.instantiated(t, x) for t, x in compress(zip(tangents, primals), flags)]
+
+
+def sparse(tangents: Values, flags: Flags) -> list[Value]:
+    """The inverse of `dense`."""
+    return merge(flags, [None] * len(flags), tangents)
+
+
+def is_mapped(operands: Values) -> list[bool]:
+    return [type(x) is Mapped for x in operands]
+
+
+def with_batch(operands: Values, flags: Flags, size: int) -> list[Value]:
+    """Plain arrays, of which exactly the flagged ones have a batch axis."""
+    return [batched(x, size) if flag else x for x, flag in zip(operands, flags)]
+
+
+def marked(values: Values, flags: Flags) -> list[Value]:
+    return [Mapped(x) if flag else x for x, flag in zip(values, flags)]
+
+
+def by_lane(active: Value, yes: Value, no: Value) -> Value:
+    return select(reshape(active, active.shape + (1,) * (len(yes.shape) - 1)), yes, no)
+
+
+def is_harmless(jaxpr: Jaxpr, mapped: Flags) -> bool:
+    """Whether inactive lanes may run it on any data, since masks keep them out of derivatives."""
+    varying = dependents(jaxpr, mapped)
+    return all(
+        isinstance(primitive, Broadcast | Reshape)
+        or (isinstance(primitive, Elementwise) and (outvars[0] in varying or primitive.cost <= 1))
+        for primitive, _, outvars in jaxpr.eqns
+    )
+
+
+def borrow_active_lane(active: Value, operands: Values) -> list[Value]:
+    """Give inactive lanes the data of an active one, on which they cannot fail or loop for ever."""
+    first = ArgExtreme(0, greatest=True)(active)
+    return [
+        Mapped(by_lane(active, x.value, stop_gradient(Gather((0,), (1,))(x.value, first))))
+        if type(x) is Mapped
+        else x
+        for x in operands
+    ]
