@@ -1,0 +1,11 @@
+"""Functions for neural networks."""
+
+from functrans.nn import activations, attention, normalization
+from functrans.nn.activations import *
+from functrans.nn.attention import *
+from functrans.nn.normalization import *
+
+__all__ = []
+__all__ += activations.__all__
+__all__ += attention.__all__
+__all__ += normalization.__all__
