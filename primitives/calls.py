@@ -9,13 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.compiler.executable import compiled, jit_disabled
+from functrans.compiler.executable import compiled
 from functrans.core import masks, tree
 from functrans.core.interpret import cut, inline, merge, partition, run, split, stage
 from functrans.core.jaxpr import Jaxpr
 from functrans.core.plans import Alias, Operand, Plan
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive
-from functrans.core.pruning import keep_inputs, prune
+from functrans.core.pruning import keep_inputs, prune, without_effects
+from functrans.core.settings import jit_disabled
 from functrans.core.shapes import batched, zeros
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
@@ -109,9 +110,10 @@ def split_by_recomputing(
     late: Sequence[bool],
 ) -> list[Value]:
     """A `split` rule that keeps no residuals: the `late` results come from a second, whole run."""
-    results = trace.record(primitive, operands)
     smaller, reads, gives = primitive.prune([not flag for flag in late])
-    if not all(late) or (primitive.effectful and not any(compress(unknown, reads))):
+    runs_now = not all(late) or (primitive.effectful and not any(compress(unknown, reads)))
+    results = trace.record(without_effects(primitive) if runs_now else primitive, operands)
+    if runs_now:
         # The early results do not depend on the unknown operands, so any values will do.
         known = [zeros(x) if flag else x for x, flag in compress(zip(operands, unknown), reads)]
         for position, x in zip(compress(range(len(late)), gives), smaller(*known)):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial, update_wrapper, wraps
 from typing import Any
 
@@ -23,26 +24,32 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.compiler import native
-from functrans.compiler.executable import Program, call_with, jit_disabled
-from functrans.core import tree
+from functrans.compiler.executable import Program, call_with, explain_nans
+from functrans.core import settings, tree
 from functrans.core.interpret import inline
+from functrans.core.settings import Setting, jit_disabled
 from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
-from functrans.core.types import Value
+from functrans.core.types import PYTHON_TYPES, Value, type_of
 from functrans.primitives.calls import Checkpoint, Jit
 
 _ADVICE = ". If it is a setting, list it in static_argnums or static_argnames."
 
 
-@contextmanager
-def disable_jit(disable: bool = True) -> Iterator[None]:
+def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
     """Inside this block nothing is compiled: `jit` does nothing, and loops run on NumPy."""
-    token = jit_disabled.set(disable)
-    try:
-        yield
-    finally:
-        jit_disabled.reset(token)
+    return jit_disabled.within(disable)
+
+
+def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
+    """Inside this block, a NaN raises FloatingPointError with the line that made it."""
+    return settings.debug_nans.within(enabled)
+
+
+def explain_cache_misses(enabled: bool = True) -> AbstractContextManager[None]:
+    """Inside this block, `jit` logs a warning that says why it traces a function."""
+    return settings.explain_cache_misses.within(enabled)
 
 
 def _exact_key(value: Any) -> Any:
@@ -134,12 +141,14 @@ class Compiled:
         self._direct: Callable[..., Any] = _decline
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if current_trace() is EAGER and not jit_disabled.get():
+        if Setting.touched and jit_disabled.get():
+            return self._subject.function(*args, **kwargs)
+        if current_trace() is EAGER:
+            if Setting.touched and settings.debug_nans.get():
+                return self._run(args, kwargs, watched=True)
             if not kwargs and (result := self._direct(*args)) is not NotImplemented:
                 return result
             return self._run(args, kwargs)
-        if jit_disabled.get():
-            return self._subject.function(*args, **kwargs)
         leaves, key, dynamic = self._flatten(args, kwargs)
         found, operands = self._specialize(leaves, key, dynamic, args, kwargs)
         staged, operands = found.staged, found.staged.operands(adopt(strong(x)) for x in operands)
@@ -151,13 +160,13 @@ class Compiled:
         self, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[list[Any], tuple[Any, ...], dict[Any, Tree]]:
         dynamic: dict[Any, Tree] = dict(enumerate(args), **kwargs)
-        settings = []
+        statics = []
         for key in self._static:
             key = key + len(args) if isinstance(key, int) and key < 0 else key
             if key in dynamic:
-                settings.append((key, self._static_key(key, dynamic.pop(key))))
+                statics.append((key, self._static_key(key, dynamic.pop(key))))
         leaves, structure = tree.flatten(tuple(dynamic.values()))
-        return leaves, (structure, *kwargs, *settings), dynamic
+        return leaves, (structure, tuple(kwargs), tuple(statics)), dynamic
 
     def _static_key(self, key: int | str, value: Any) -> Hashable:
         try:
@@ -180,8 +189,11 @@ class Compiled:
         subject, structure = self._subject, key[0]
         names = lambda: subject.names(dynamic)
         operands = subject.operands(leaves, names, _ADVICE)
-        key += tuple((is_weak(x), strong(x).shape, strong(x).dtype) for x in operands)
+        key += (tuple((is_weak(x), type_of(strong(x))) for x in operands),)
         if (found := self._specializations.get(key)) is None:
+            if settings.explain_cache_misses.get():
+                reason = self._difference(key, names())
+                logging.getLogger("functrans").warning("%s is traced, because %s", subject, reason)
 
             def call(inputs: list[Tracer]) -> Tree:
                 replaced = dict(zip(dynamic, structure.unflatten(inputs)))
@@ -195,10 +207,30 @@ class Compiled:
                 self._specializations[key] = found
         return found, operands
 
-    def _run(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _difference(self, key: tuple[Any, ...], names: Sequence[str]) -> str:
+        """How a call differs from the last one that was traced."""
+        if not self._specializations:
+            return "it is new (is jit applied again for each call?), or it closes over a tracer"
+        (structure, keywords, statics, types_), old = key, next(reversed(self._specializations))
+        if keywords != old[1]:
+            return f"its keywords are {keywords}, and were {old[1]}"
+        if changed := {name for name, _ in set(statics) ^ set(old[2])}:
+            return f"the static {', '.join(map(self._subject.parameter, changed))} changed"
+        if structure != old[0]:
+            return f"its arguments are {tree.sketch(structure)}, and were {tree.sketch(old[0])}"
+        show = lambda weak, type_: (
+            f"a Python {PYTHON_TYPES[type_.dtype].__name__}" if weak else type_
+        )
+        return "; ".join(
+            f"{name} is {show(*now)}, and was {show(*before)}"
+            for name, now, before in zip(names, types_, old[3])
+            if now != before
+        )
+
+    def _run(self, args: Sequence[Any], kwargs: dict[str, Any], *, watched: bool = False) -> Any:
         leaves, key, dynamic = self._flatten(args, kwargs)
         found = self._recent.get(key)
-        if found and (outputs := found.entry(*leaves)) is not NotImplemented:
+        if found and not watched and (outputs := found.entry(*leaves)) is not NotImplemented:
             return found.rebuild(outputs)
         # A custom rule may hold tracers that now stand for arrays.
         leaves = [adopt(x) if type(x) is Tracer else x for x in leaves]
@@ -210,11 +242,14 @@ class Compiled:
             self._recent[key] = found
             if (
                 found.single
-                and len(key) == 1
+                and not (kwargs or self._static)
                 and all(child.is_leaf() and child.num_leaves for child in key[0].children())
             ):
                 self._direct = entry
-        return found.rebuild(call_with(entry, *operands))
+        result = found.rebuild(call_with(entry, *operands))
+        if watched:
+            explain_nans(found.staged.jaxpr, found.staged.operands(operands), tree.leaves(result))
+        return result
 
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Trace for these arguments, or for `ShapeDtypeStruct`s, without running."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any
 
 from functrans.api.staging import (
@@ -18,13 +18,13 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.core import masks, tree
-from functrans.core.array import is_array_like
+from functrans.core.array import freeze, is_array_like
 from functrans.core.elementwise import convert
 from functrans.core.errors import DifferentiationError, StructureError
-from functrans.core.interpret import cut, inline
-from functrans.core.jaxpr import ClosedJaxpr, Var
+from functrans.core.interpret import cut, inline, run, stage
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear
-from functrans.core.trace import adopt
+from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
 from functrans.primitives.custom import CustomCall
@@ -208,17 +208,37 @@ def linear_transpose(fun: Callable[..., Any], *primals: Tree) -> Callable[[Tree]
     return transposed
 
 
-def _gradient(point: Point) -> tuple[list[Value], list[Value]]:
-    inputs, one = point.inputs, point.outputs[0].dtype.type(1)
+def _sweep(jaxpr: Jaxpr, consts: Sequence[Value], inputs: Sequence[Value]) -> list[Value]:
+    """The outputs, then the gradient of the first of them in each of `inputs`."""
+    operands, first = [*consts, *inputs], jaxpr.outvars[0]
     is_scalar = len(inputs) == 1 and not inputs[0].shape and inputs[0].dtype.kind == "f"
     # For one real input a forward sweep gives the same number, and nests with polynomial growth.
-    if is_scalar and not point.staged.jaxpr.contains(
-        lambda p: isinstance(p, CustomCall) and p.reverse
-    ):
-        outputs, (slope,) = point.push([inputs[0].dtype.type(1)])
-        return outputs, [convert(slope, inputs[0].dtype)]
-    outputs, linear = point.linearize()
-    return outputs, list(map(masks.instantiated, reverse.pull_back(linear, [one]), inputs))
+    if is_scalar and not jaxpr.contains(lambda p: isinstance(p, CustomCall) and p.reverse):
+        dtype = inputs[0].dtype
+        outputs, slopes = forward.jvp(jaxpr, operands, [*(None for _ in consts), dtype.type(1)])
+        return [*outputs, convert(masks.instantiated(slopes[0], first), dtype)]
+    varied = [False] * len(consts) + [True] * len(inputs)
+    outputs, linear = forward.linearize(jaxpr, operands, varied, 1)
+    slopes = reverse.pull_back(linear, [first.dtype.type(1)])
+    return [*outputs, *map(masks.instantiated, slopes, inputs)]
+
+
+@lru_cache(maxsize=64)
+def _sweeps_of(jaxpr: Jaxpr, consts: int) -> list[ClosedJaxpr | None]:
+    """Empty for a program that is new. It holds None once seen, and then its traced sweep."""
+    return []
+
+
+def _gradient(point: Point) -> list[Value]:
+    jaxpr, consts = point.staged.jaxpr, point.staged.operands(())
+    # Evaluating the sweep's jaxpr is several times quicker than applying the rules again. A
+    # user's own rules are always applied, since they may compute with plain arrays.
+    if current_trace() is EAGER and not jaxpr.contains(lambda p: isinstance(p, CustomCall)):
+        if sweeps := _sweeps_of(jaxpr, len(consts)):
+            sweeps[0] = sweep = sweeps[0] or stage(partial(_sweep, jaxpr), consts, point.inputs)[0]
+            return [*map(freeze, run(sweep.jaxpr, [*sweep.consts, *consts, *point.inputs]))]
+        _sweeps_of(jaxpr, len(consts)).append(None)
+    return _sweep(jaxpr, consts, point.inputs)
 
 
 def _value_and_grad(
@@ -244,7 +264,7 @@ def _value_and_grad(
                 "Sum it, return the rest with has_aux=True, or use jacobian, vjp or vmap(grad(f))."
             )
         point.require(holomorphic, real="output", allow_int=allow_int)
-        outputs, slopes = _gradient(point)
+        outputs, slopes = cut(_gradient(point), len(point.staged.jaxpr.outvars))
         gradients = results(point.in_structure, slopes)
         return point.answer(outputs, gradients if isinstance(argnums, Sequence) else gradients[0])
 

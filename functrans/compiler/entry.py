@@ -236,7 +236,7 @@ class _Entry:
 
 
 def define_entry(module: Module) -> None:
-    """Export `enter`, and `int32 poll()`, which is nonzero if a signal handler raised."""
+    """Export `enter`."""
     module.definitions += [
         "@arena = internal global ptr null",
         '@format = internal constant [3 x i8] c"iL\\00"',
@@ -251,9 +251,23 @@ def define_entry(module: Module) -> None:
     entry.finish(status, results)
     module.export("enter", entry.f, "ptr", "ptr %self, ptr %arguments, i64 %count")
 
-    f = Function(module)
-    state = f.call("python:PyGILState_Ensure", "i32")
-    raised = f.call("python:PyErr_CheckSignals", "i32")
-    f.call("python:PyGILState_Release", "void", f"i32 {state}")
-    f.do(f"ret i32 {raised}")
-    module.export("poll", f, "i32", "")
+
+def define_ways_back(module: Module) -> None:
+    """Export what calls Python from a running program. Each is nonzero if Python raised.
+
+    `int32 poll()` runs signal handlers, and `int32 call_back(function, pointer)` a function.
+    """
+    for name, parameters in (("poll", ""), ("call_back", "ptr %function, ptr %pointer")):
+        f = Function(module)
+        state = f.call("python:PyGILState_Ensure", "i32")
+        if name == "poll":
+            raised = f.call("python:PyErr_CheckSignals", "i32")
+        else:
+            callee = module.declare("python:PyObject_CallFunction", "ptr", ["ptr", "ptr", "..."])
+            operands = "ptr %function, ptr getelementptr (i8, ptr @format, i64 1), ptr %pointer"
+            result = f.let(f"call ptr (ptr, ptr, ...) {callee}({operands})")
+            f.call("python:Py_DecRef", "void", f"ptr {result}")
+            raised = f.let(f"zext i1 {f.let(f'icmp eq ptr {result}, null')} to i32")
+        f.call("python:PyGILState_Release", "void", f"i32 {state}")
+        f.do(f"ret i32 {raised}")
+        module.export(name, f, "i32", parameters)

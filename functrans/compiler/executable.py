@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
@@ -17,16 +16,15 @@ from functrans.compiler.expansion import expanded
 from functrans.compiler.frame import Failure, write_program
 from functrans.compiler.scheduling import schedule
 from functrans.core.array import Array
+from functrans.core.interpret import run
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.trace import eagerly
+from functrans.core.settings import debug_nans, jit_disabled
+from functrans.core.trace import eagerly, has_nan
 from functrans.core.types import DTYPES, PYTHON_TYPES, ArrayType, Value
 
 #: A program with more nanoseconds of work than this lets other Python threads run meanwhile.
 GIL_FREE_WORK = 5000
 _METH_FASTCALL = 0x80
-
-#: Set by `disable_jit`: everything then runs on NumPy, one operation at a time.
-jit_disabled: ContextVar[bool] = ContextVar("jit_disabled", default=False)
 
 
 class Program:
@@ -44,7 +42,7 @@ class Program:
         self.jaxpr = Jaxpr(arguments + fixed, flat.eqns, flat.outvars)
         self.in_types = [var.type for var in arguments]
         self.block = schedule(self.jaxpr, self.target.vector_bytes)
-        self.text, self.failures = write_program(self.block)
+        self.text, self.failures, self.linked = write_program(self.block)
 
     def load(self, weak: Sequence[bool] = (), *, single: bool = False) -> Callable[..., Any]:
         """A builtin that returns a list of frozen Arrays, or with `single` the only one.
@@ -52,7 +50,8 @@ class Program:
         It takes C-contiguous arrays, and Python numbers where `weak`. Given anything else, it
         returns NotImplemented. `call_with` converts such arguments.
         """
-        library = native.load(self.text, ["run"], program_folder())
+        addresses = {symbol: address for symbol, (address, _) in self.linked.items()}
+        library = native.load(self.text, ["run"], program_folder(), addresses)
         types = [*self.in_types, *self.jaxpr.out_types]
         shapes = [np.array(type_.shape, np.intp) for type_ in types]
         fail = partial(_fail, self.failures)
@@ -69,7 +68,7 @@ class Program:
             words += _record(type_, shape, position < len(weak) and weak[position])
         words += [const.ctypes.data for const in self.consts]
         # A builtin keeps its "module" alive, whatever that is.
-        owned = (library, shapes, self.consts, fail)
+        owned = (library, shapes, self.consts, fail, self.linked)
         return _new_builtin(_method_definition(), np.array(words, np.uint64).tobytes(), owned)
 
 
@@ -120,5 +119,19 @@ def call_with(entry: Callable[..., Any], *arguments: Value) -> Any:
     return results
 
 
+def explain_nans(jaxpr: Jaxpr, arguments: Sequence[Value], results: Sequence[Value]) -> None:
+    """Under `debug_nans`, run again on NumPy if there is a NaN, so that what made it raises."""
+    if debug_nans.get() and has_nan(results):
+        with jit_disabled.within(True):
+            run(jaxpr, arguments)
+
+
 def compiled(jaxpr: Jaxpr) -> Callable[..., list[np.ndarray]]:
-    return partial(call_with, Program(jaxpr).load())
+    entry = Program(jaxpr).load()
+
+    def call(*arguments: Value) -> list[np.ndarray]:
+        results = call_with(entry, *arguments)
+        explain_nans(jaxpr, arguments, results)
+        return results
+
+    return call

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -33,8 +33,8 @@ class Failure(NamedTuple):
     message: str
 
 
-def write_program(block: Block) -> tuple[str, list[Failure]]:
-    """IR that exports `int32 run(void **words)`, and the failures that its statuses count from 1.
+def write_program(block: Block) -> tuple[str, list[Failure], dict[str, tuple[int, Any]]]:
+    """IR that exports `int32 run(void **words)`, its failures from status 1 on, and `Frame.linked`.
 
     The words are the inputs, the outputs, the arena, and room for a failure's number.
     """
@@ -46,7 +46,7 @@ def write_program(block: Block) -> tuple[str, list[Failure]]:
     frame.block(block, [Address(pointer) for pointer in arrays], arena)
     f.do("ret i32 0")
     f.module.export("run", f, "i32", "ptr %words")
-    return f.module.text(), frame.failures
+    return f.module.text(), frame.failures, frame.linked
 
 
 class Frame:
@@ -55,6 +55,8 @@ class Frame:
     def __init__(self, arrays: int) -> None:
         self.f = f = Function(Module())
         self.failures: list[Failure] = []
+        #: Symbols of this program alone, each with its address and the object that owns that.
+        self.linked: dict[str, tuple[int, Any]] = {}
         self._detail = f.offset("%words", arrays + 1, "ptr")
         self._addresses: dict[Buffer, Address] = {}
         self._fuel = f.slot("i64")
@@ -197,6 +199,19 @@ class Frame:
             operate(f, "lt", literal(allowed.stop - 1), x),
         )
         self.fail_if(operate(f, "or", below, above).name, error, message, x.name)
+
+    def link(self, address: int, owner: Any) -> str:
+        """A pointer to `address`, which stays out of the IR. The program keeps `owner` alive."""
+        symbol = f"linked:{len(self.linked)}"
+        self.linked[symbol] = address, owner
+        return self.f.module.address(symbol)
+
+    def call_python(self, function: Callable[[int], None], pointers: Sequence[str]) -> None:
+        """Call `function` with the address of an array of `pointers`. It may raise."""
+        operands = f"ptr {self.link(id(function), function)}", f"ptr {self._words(pointers)}"
+        status = self.f.call("runtime:call_back", "i32", *operands)
+        with self.f.when(self.f.let(f"icmp ne i32 {status}, 0"), rarely=True):
+            self.f.leave(f"i32 {INTERRUPTED}")
 
     def launch(self, kernel: Launch, pointers: Sequence[str]) -> None:
         words = self._words(pointers, kernel.integers)

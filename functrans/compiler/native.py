@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -105,18 +105,20 @@ def _linker() -> Any:
     return _llvm().create_lljit_compiler()
 
 
-def link(code: bytes, exports: Iterable[str], imports: Iterable[str] = ()) -> Any:
+def link(
+    code: bytes, exports: Iterable[str], imports: Iterable[str] = (), given: Mapping[str, int] = {}
+) -> Any:
     """Load object code. The result maps each export to its address, and owns the memory."""
     builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
     for symbol in imports:
-        builder.import_symbol(symbol, resolve(symbol))
+        builder.import_symbol(symbol, given.get(symbol) or resolve(symbol))
     for symbol in exports:
         builder.export_symbol(symbol)
     with _turn:
         return builder.link(_linker(), f"functrans{next(_library_numbers)}")
 
 
-def load(text: str, exports: Iterable[str], folder: Path) -> Any:
-    """Compile IR, or find it compiled in `folder`, and `link` it."""
+def load(text: str, exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}) -> Any:
+    """Compile IR, or find it compiled in `folder`, and `link` it with the addresses `given`."""
     imports = set(re.findall(r'@"(\w+:[^"]+)"', text))
-    return link(cached_object_code(folder, text, lambda: text), exports, imports)
+    return link(cached_object_code(folder, text, lambda: text), exports, imports, given)

@@ -12,7 +12,7 @@ import numpy as np
 
 from functrans.compiler import native, pool
 from functrans.compiler.cache import kernel_folder
-from functrans.compiler.entry import define_entry
+from functrans.compiler.entry import define_entry, define_ways_back
 from functrans.compiler.ir import Module
 from functrans.compiler.strategy import THREADED_WORK
 from functrans.compiler.symbols import resolve, resolver
@@ -43,8 +43,11 @@ def _reset_pool(address: int, threads: int) -> None:
 def _library() -> Any:
     threads, module = thread_count(), Module()
     define_entry(module)
+    define_ways_back(module)
     pool.define_pool(module, native.host().triple)
-    library = native.load(module.text(), ["enter", "poll", "share", "pool"], kernel_folder())
+    library = native.load(
+        module.text(), ["enter", "poll", "call_back", "share", "pool"], kernel_folder()
+    )
     # Workers may be running this code while the interpreter shuts down, so it is never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     _reset_pool(library["pool"], threads)

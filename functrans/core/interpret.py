@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
@@ -10,11 +11,32 @@ import numpy as np
 
 from functrans.core import tree
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
-from functrans.core.trace import PartialTrace, Trace, adopt, current_trace
+from functrans.core.settings import debug_nans
+from functrans.core.source import inherited, quote
+from functrans.core.trace import PartialTrace, Trace, adopt, current_trace, refuse_new_nans
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value
 
 T = TypeVar("T")
+
+
+@contextmanager
+def applying_rules() -> Iterator[None]:
+    """Around an interpreter's loop, which sets `inherited`. An error gets the user's line."""
+    token = inherited.set(None)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Exception as error:
+        if (
+            inherited.get()
+            and not hasattr(error, "__notes__")
+            and type(error) is not FloatingPointError
+        ):
+            error.add_note(f"The operation comes from this line:\n{quote(inherited.get())}")
+        raise
+    finally:
+        inherited.reset(token)
 
 
 def interpret(
@@ -22,13 +44,15 @@ def interpret(
 ) -> list[Any]:
     """Give each equation and its operands to `apply`. Values are freed at their last use."""
     values = dict(zip(jaxpr.invars, arguments, strict=True))
-    with np.errstate(all="ignore"):
+    with applying_rules():
         for eqn, dead in zip(jaxpr.eqns, jaxpr.last_uses):
-            operands = [values[v] if v.literal is None else v.literal for v in eqn.invars]
-            if eqn.primitive.multiple:
-                values.update(zip(eqn.outvars, apply(eqn, operands), strict=True))
+            primitive, invars, outvars = eqn
+            operands = [values[v] if v.literal is None else v.literal for v in invars]
+            inherited.set(outvars[0].source if outvars else None)
+            if primitive.multiple:
+                values.update(zip(outvars, apply(eqn, operands), strict=True))
             else:
-                values[eqn.outvars[0]] = apply(eqn, operands)
+                values[outvars[0]] = apply(eqn, operands)
             for var in dead:
                 del values[var]
     return [values[v] if v.literal is None else v.literal for v in jaxpr.outvars]
@@ -42,7 +66,15 @@ def inline(jaxpr: Jaxpr, arguments: Iterable[Value]) -> list[Value]:
 
 def run(jaxpr: Jaxpr, arguments: Iterable[Value]) -> list[Value]:
     """Evaluate on NumPy. The results may share memory with the arguments."""
-    return interpret(jaxpr, arguments, lambda eqn, xs: eqn.primitive.evaluate(*map(np.asarray, xs)))
+    checks = debug_nans.get()
+
+    def evaluate(eqn: Equation, operands: list[Value]) -> Any:
+        results = eqn.primitive.evaluate(*map(np.asarray, operands))
+        if checks:
+            refuse_new_nans(eqn.primitive, operands, results)
+        return results
+
+    return interpret(jaxpr, arguments, evaluate)
 
 
 def stage(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from functrans.core.printing import format_jaxpr
+from functrans.core.source import Source
 from functrans.core.types import ArrayType, Shape, Value
 
 if TYPE_CHECKING:
@@ -20,10 +21,12 @@ T = TypeVar("T")
 class Var:
     """A value in a jaxpr. It is a literal if it has a `literal`, which is a NumPy scalar."""
 
-    __slots__ = ("literal", "type")
+    __slots__ = ("literal", "source", "type")
 
-    def __init__(self, type_: ArrayType, literal: np.generic | None = None) -> None:
-        self.type, self.literal = type_, literal
+    def __init__(
+        self, type_: ArrayType, literal: np.generic | None = None, source: Source | None = None
+    ) -> None:
+        self.type, self.literal, self.source = type_, literal, source
 
     @property
     def shape(self) -> Shape:
@@ -43,6 +46,10 @@ class Equation(NamedTuple):
     primitive: Primitive
     invars: tuple[Var, ...]
     outvars: tuple[Var, ...]
+
+    @property
+    def source(self) -> Source | None:
+        return self.outvars[0].source if self.outvars else None
 
 
 class Jaxpr:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from itertools import compress
+from typing import Any
 
 from functrans.core.jaxpr import Equation, Jaxpr
 
@@ -30,3 +32,20 @@ def prune(
 
 def keep_inputs(jaxpr: Jaxpr, keep: Sequence[bool]) -> Jaxpr:
     return Jaxpr(tuple(compress(jaxpr.invars, keep)), jaxpr.eqns, jaxpr.outvars)
+
+
+def without_effects(primitive: Any) -> Any:
+    """A primitive that holds jaxprs, for a second run in which nothing is checked or printed."""
+
+    def stripped(x: Any) -> Any:
+        if isinstance(x, tuple) and x and isinstance(x[0], Jaxpr):
+            return tuple(map(stripped, x))
+        if not isinstance(x, Jaxpr) or not x.effectful:
+            return x
+        eqns = [eqn._replace(primitive=without_effects(eqn.primitive)) for eqn in x.eqns]
+        return prune(Jaxpr(x.invars, eqns, x.outvars), effects=False)[0]
+
+    if not (primitive.jaxprs and primitive.effectful):
+        return primitive
+    values = {field.name: getattr(primitive, field.name) for field in dataclasses.fields(primitive)}
+    return dataclasses.replace(primitive, **{name: stripped(x) for name, x in values.items()})

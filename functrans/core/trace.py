@@ -13,6 +13,8 @@ from functrans.core.array import Array, as_operand, freeze, is_frozen, snapshot
 from functrans.core.errors import UnexpectedTracerError
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var, literal_key
 from functrans.core.pruning import prune
+from functrans.core.settings import Setting, debug_nans
+from functrans.core.source import current_source, quote
 from functrans.core.tracer import Tracer, Unknown
 from functrans.core.types import ArrayType, Value, is_inexact, type_of
 
@@ -43,9 +45,24 @@ class Eager:
         primitive.result_type(*types)
         with np.errstate(all="ignore"):
             results = primitive.evaluate(*arrays)
+        if Setting.touched and debug_nans.get():
+            refuse_new_nans(primitive, arrays, results)
         if primitive.multiple:
             return [_own(result, borrowed) for result in results]
         return _own(results, borrowed)
+
+
+def has_nan(arrays: Iterable[Value]) -> bool:
+    return any(is_inexact(x) and np.isnan(x).any() for x in arrays)
+
+
+def refuse_new_nans(primitive: Primitive, operands: Sequence[np.ndarray], results: Any) -> None:
+    if has_nan(primitive.as_list(results)) and not has_nan(operands):
+        types = ", ".join(str(type_of(x)) for x in operands)
+        raise FloatingPointError(
+            f"{primitive.name}({types}) made a NaN, in this line or in its derivative:\n"
+            + quote(current_source())
+        )
 
 
 def _own(result: np.ndarray, borrowed: Sequence[np.ndarray]) -> Array:
@@ -188,7 +205,11 @@ class Trace:
             types = primitive.result_type(*[var.type for var in invars])
             if (simpler := self._simplified(primitive, invars, types)) is not None:
                 return simpler
-            outvars = tuple(map(Var, types)) if primitive.multiple else (Var(types),)
+            source = current_source()
+            if primitive.multiple:
+                outvars = tuple([Var(type_, None, source) for type_ in types])
+            else:
+                outvars = (Var(types, None, source),)
             eqn = self._equations[key] = Equation(primitive, invars, outvars)
             for var in outvars:
                 self.producers[var] = eqn
@@ -218,7 +239,8 @@ class Trace:
         if var not in _stand_ins.get():
             raise UnexpectedTracerError(
                 f"A traced {var.type} leaked out of {self.owner()}, and was used outside it.\n"
-                "A transformed function must return its results, not keep them in a global, "
+                + (f"It was made here:\n{quote(var.source)}\n" if var.source else "")
+                + "A transformed function must return its results, not keep them in a global, "
                 "an attribute or a list that outlives the call."
             )
         return _stand_ins.get()[var]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from functrans.core import masks
 from functrans.core.elementwise import Elementwise
-from functrans.core.interpret import merge, partially, partition
+from functrans.core.interpret import applying_rules, merge, partially, partition
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear
 from functrans.core.shapes import sum_to
+from functrans.core.source import inherited
 from functrans.core.trace import adopt
 from functrans.core.types import Value, is_inexact
 
@@ -49,11 +48,12 @@ def pull_back(
 
     for var, cotangent in zip(jaxpr.outvars, cotangents, strict=True):
         accumulate(var, cotangent)
-    with np.errstate(all="ignore"):
+    with applying_rules():
         for primitive, invars, outvars in reversed(jaxpr.eqns):
             arriving = [totals.pop(var, None) for var in outvars]
             if all(cotangent is None for cotangent in arriving):
                 continue
+            inherited.set(outvars[0].source)
             if not primitive.takes_masks:
                 arriving = [masks.applied(cotangent) for cotangent in arriving]
             operands = [operand(var) for var in invars]

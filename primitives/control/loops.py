@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.compiler.executable import jit_disabled
 from functrans.compiler.expansion import expanded
 from functrans.core import tree
 from functrans.core.elementwise import Elementwise
@@ -18,6 +17,7 @@ from functrans.core.plans import Operand, Plan, Repeat
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.scalar import BOOL
+from functrans.core.settings import jit_disabled
 from functrans.core.shapes import Broadcast, Reshape, batched, zeros
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree

@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.compiler.executable import jit_disabled
 from functrans.core import masks, tree
 from functrans.core.interpret import (
     cut,
@@ -27,6 +26,7 @@ from functrans.core.plans import Plan, Updates
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.scalar import INDEX
+from functrans.core.settings import jit_disabled
 from functrans.core.shapes import move_axis, zeros
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree

@@ -1,0 +1,46 @@
+"""Compare compiled with interpreted results on random programs, for as long as asked.
+
+python -m tests.fuzz [--minutes M | --programs N] [--seed S]
+
+FUNCTRANS_CPU=x86-64 or x86-64-v3 tries the code for older CPUs.
+"""
+
+import argparse
+import faulthandler
+import itertools
+import os
+import random
+import sys
+import tempfile
+import time
+import traceback
+
+from tests.fuzz.oracle import check_one
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--programs", type=int)
+    parser.add_argument("--seed", type=int, default=random.randrange(2**40))
+    options = parser.parse_args()
+    deadline, count = time.monotonic() + 60 * options.minutes, 0
+    faulthandler.enable()
+    print(f"starting from seed {options.seed}", flush=True)
+    for seed in itertools.islice(itertools.count(options.seed), options.programs):
+        if time.monotonic() > deadline:
+            break
+        # Written first, so that the seed is on the screen even if the process dies.
+        print(f"\rseed {seed} ", end="", file=sys.stderr, flush=True)
+        story = []
+        try:
+            check_one(random.Random(seed), story.append)
+        except Exception:
+            sys.exit("\n".join(["", *story, traceback.format_exc(), f"--seed={seed} repeats this"]))
+        count += 1
+    print(f"\n{count} programs agree")
+
+
+with tempfile.TemporaryDirectory() as folder:
+    os.environ["FUNCTRANS_CACHE_DIR"] = folder
+    main()
