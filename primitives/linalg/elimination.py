@@ -1,0 +1,134 @@
+"""LU factorisation with row pivots, and the general linear systems that it solves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from functrans.core.elementwise import convert, select
+from functrans.core.scalar import INDEX
+from functrans.core.shapes import broadcast_to
+from functrans.core.types import ArrayType, Value
+from functrans.primitives.arithmetic import difference, maximum, minimum, stop_gradient
+from functrans.primitives.indexing import take_along_last
+from functrans.primitives.layout import Iota, Pad
+from functrans.primitives.linalg import fortran, unrolled
+from functrans.primitives.linalg.fortran import INFO, INT, read, update, write
+from functrans.primitives.linalg.matrices import (
+    Stacked,
+    as_row,
+    identity_like,
+    matmul,
+    on_diagonal,
+    swap,
+    triangle,
+)
+from functrans.primitives.linalg.triangular import OnColumns, TriangularSolve
+
+
+class Lu(Stacked):
+    """Both factors in one matrix, and for each step the row that it exchanged, as in SciPy."""
+
+    multiple = True
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        return [a, ArrayType((*a.shape[:-2], min(a.shape[-2:])), INT)]
+
+    def compute(self, a: Value) -> list[Value]:
+        if unrolled.is_tiny(a):
+            return unrolled.lu(a)
+        m, n = a.shape[-2:]
+        arguments = (m, n, update(swap(a)), m, write(INT, min(m, n)), INFO)
+        factors, pivots, _ = fortran.call("lapack.getrf", a.shape[:-2], *arguments)
+        return [swap(factors), pivots - 1]
+
+    def tangent(
+        self, out: Sequence[Value], primals: Sequence[Value], tangents: Sequence[Value]
+    ) -> list[Value]:
+        factors, pivots = out
+        *stack, m, n = factors.shape
+
+        def square(part: Value, size: int) -> Value:
+            part = part[..., :size, :size]
+            return Pad(tuple(map(range, part.shape)), (*stack, size, size))(
+                part, part.dtype.type(0)
+            )
+
+        # The identity completes the factor that is not square.
+        lower, upper = square(triangle(factors, True), m), square(triangle(factors, False), n)
+        lower = select(on_diagonal((m, m)), lower.dtype.type(1), lower)
+        upper = select(Iota(n)()[:, None] < m, upper, identity_like(upper))
+        moved = take_rows(tangents[0], row_order(pivots, m))
+        inner = TriangularSolve(False).from_right(TriangularSolve(True, True)(lower, moved), upper)
+        below, above = triangle(inner, True, True), triangle(inner, False)
+        return [matmul(lower, below) + matmul(above, upper), None]
+
+
+@dataclass(frozen=True)
+class RowOrder(Stacked):
+    """The order in which a list of exchanges leaves `size` rows."""
+
+    size: int
+
+    def result_type(self, pivots: ArrayType) -> ArrayType:
+        return ArrayType((*pivots.shape[:-1], self.size), INDEX)
+
+    def compute(self, pivots: Value) -> Value:
+        *stack, count = pivots.shape
+        rows = broadcast_to(Iota(self.size, np.dtype(float))(), (*stack, self.size))
+        # LAPACK trusts the pivots, and these may be the user's.
+        pivots = minimum(maximum(pivots, INT.type(0)), INT.type(self.size - 1)) + 1
+        arguments = (1, update(rows), self.size, 1, count, read(pivots), 1)
+        return convert(fortran.call("lapack.laswp", tuple(stack), *arguments)[0], INDEX)
+
+
+def row_order(pivots: Value, size: int) -> Value:
+    if not pivots.shape[-1]:
+        return broadcast_to(Iota(size)(), (*pivots.shape[:-1], size))
+    return RowOrder(size)(pivots)
+
+
+def take_rows(x: Value, order: Value) -> Value:
+    columns = swap(x)
+    return swap(take_along_last(columns, broadcast_to(as_row(order), columns.shape)))
+
+
+@dataclass(frozen=True)
+class Solve(OnColumns):
+    """`x` from `(a, factors, pivots, b)`. Derivatives go through `a`, and reuse its factors."""
+
+    transposed: bool = False
+
+    def written_out(self, a: Value, factors: Value, pivots: Value, b: Value) -> Value:
+        return unrolled.lu_solve(factors, pivots, b, self.transposed)
+
+    def by_library(self, a: Value, factors: Value, pivots: Value, b: Value) -> Value:
+        (n, k), how = b.shape[-2:], b"T" if self.transposed else b"N"
+        arguments = (how, n, k, read(swap(factors)), n, read(pivots + 1), update(swap(b)), n, INFO)
+        return swap(fortran.call("lapack.getrs", b.shape[:-2], *arguments)[0])
+
+    def transposed_map(self, *operands: Value) -> Value:
+        return Solve(not self.transposed)(*operands)
+
+    def tangent(self, x: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        da, _, _, db = tangents
+        moved = None if da is None else matmul(swap(da) if self.transposed else da, x)
+        return self(*primals[:3], difference(db, moved))
+
+
+lu = Lu()
+
+
+def factored(a: Value) -> list[Value]:
+    """`a` with its factors and pivots. A trace merges the calls for one matrix."""
+    return [a, *lu(stop_gradient(a))]
+
+
+def solve(a: Value, b: Value) -> Value:
+    return Solve()(*factored(a), b)
+
+
+def inverse(a: Value) -> Value:
+    return solve(a, identity_like(a))

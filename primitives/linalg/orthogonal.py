@@ -1,0 +1,113 @@
+"""QR factorisation by Householder reflections."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from functrans.core.elementwise import convert, select
+from functrans.core.errors import DifferentiationError
+from functrans.core.scalar import part_dtype
+from functrans.core.shapes import full
+from functrans.core.types import ArrayType, Value
+from functrans.primitives.layout import Pad
+from functrans.primitives.linalg import fortran
+from functrans.primitives.linalg.fortran import (
+    BLOCK,
+    INFO,
+    INT,
+    read,
+    scratch,
+    update,
+    workspace,
+    write,
+)
+from functrans.primitives.linalg.matrices import (
+    Stacked,
+    adjoint,
+    matmul,
+    on_diagonal,
+    real,
+    swap,
+    triangle,
+)
+from functrans.primitives.linalg.triangular import TriangularSolve
+
+
+class Reflectors(Stacked):
+    """LAPACK's packed factorisation, transposed, and the scales of its reflections."""
+
+    multiple = True
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        *stack, m, n = a.shape
+        return [a.with_shape((*stack, n, m)), a.with_shape((*stack, min(m, n)))]
+
+    def compute(self, a: Value) -> list[Value]:
+        m, n = a.shape[-2:]
+        rest = (write(a.dtype, min(m, n)), *workspace(a.dtype, BLOCK * n), INFO)
+        return fortran.call("lapack.geqrf", a.shape[:-2], m, n, update(swap(a)), m, *rest)[:2]
+
+
+class ColumnOrder(Stacked):
+    """The order of columns that makes the diagonal of R fall."""
+
+    def result_type(self, a: ArrayType) -> ArrayType:
+        return ArrayType((*a.shape[:-2], a.shape[-1]), INT)
+
+    def compute(self, a: Value) -> Value:
+        stack, (m, n) = a.shape[:-2], a.shape[-2:]
+        rest = (
+            update(full((*stack, n), 0, INT)),
+            scratch(a.dtype, min(m, n)),
+            *workspace(a.dtype, (BLOCK + 2) * (n + 1)),
+            *([scratch(part_dtype(a.dtype), 2 * n)] if a.dtype.kind == "c" else []),
+        )
+        return fortran.call("lapack.geqp3", stack, m, n, update(swap(a)), m, *rest, INFO)[1] - 1
+
+
+reflectors, column_order = Reflectors(), ColumnOrder()
+
+
+@dataclass(frozen=True)
+class Qr(Stacked):
+    """`[q, r]`. With `complete`, `q` is square."""
+
+    complete: bool = False
+    multiple = True
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        *stack, m, n = a.shape
+        k = m if self.complete else min(m, n)
+        return [a.with_shape((*stack, m, k)), a.with_shape((*stack, k, n))]
+
+    def compute(self, a: Value) -> list[Value]:
+        stack, (m, n) = a.shape[:-2], a.shape[-2:]
+        (packed, scales), k = reflectors(a), m if self.complete else min(m, n)
+        start = packed[..., :k, :]
+        if k > n:
+            start = Pad(tuple(map(range, start.shape)), (*stack, k, m))(start, a.dtype.type(0))
+        routine = "lapack.ungqr" if a.dtype.kind == "c" else "lapack.orgqr"
+        rest = (read(scales), *workspace(a.dtype, BLOCK * k), INFO)
+        q, _ = fortran.call(routine, stack, m, k, min(m, n), update(start), m, *rest)
+        return [swap(q), triangle(swap(packed)[..., :k, :], False)]
+
+    def tangent(
+        self, out: Sequence[Value], primals: Sequence[Value], tangents: Sequence[Value]
+    ) -> list[Value]:
+        (q, r), (da,) = out, tangents
+        k = min(da.shape[-2:])
+        if q.shape[-1] > k:
+            raise DifferentiationError(
+                "qr: the columns that complete a basis are not unique, so they have no "
+                "derivative. Ask for the reduced factorisation."
+            )
+        moved = TriangularSolve(False).from_right(da[..., :k], r[..., :k])
+        turned = matmul(adjoint(q), moved)
+        # Q turns by the skew matrix that keeps R triangular, and its diagonal real.
+        below = triangle(turned, True, True)
+        spin = below - adjoint(below)
+        if da.dtype.kind == "c":
+            spin = select(on_diagonal(spin.shape), turned - convert(real(turned), da.dtype), spin)
+        dr = triangle(matmul(adjoint(q), da) - matmul(spin, r), False)
+        return [moved + matmul(q, spin - turned), dr]

@@ -1,0 +1,230 @@
+"""Eigenvalues and singular values. Their vectors have no derivative where two values coincide."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from functrans.core import scalar
+from functrans.core.elementwise import Elementwise, convert, select
+from functrans.core.errors import DifferentiationError
+from functrans.core.primitive import Linear
+from functrans.core.scalar import Element, part_dtype
+from functrans.core.types import ArrayType, Value
+from functrans.primitives.arithmetic import difference, imag, make_complex, stop_gradient
+from functrans.primitives.layout import iota, shift
+from functrans.primitives.linalg.elimination import solve
+from functrans.primitives.linalg.fortran import (
+    BLOCK,
+    INFO,
+    INT,
+    call_if_finite,
+    scratch,
+    workspace,
+    write,
+)
+from functrans.primitives.linalg.matrices import (
+    Stacked,
+    adjoint,
+    as_column,
+    as_matrix,
+    as_row,
+    conj,
+    diagonal,
+    hermitian,
+    largest,
+    matmul,
+    on_diagonal,
+    only,
+    real,
+    swap,
+    total,
+)
+from functrans.primitives.reductions import ArgExtreme
+
+#: Values closer than this many roundings of the largest one cannot be told apart.
+RESOLUTION = 16
+
+
+class OverGap(Elementwise):
+    """`t / gap`, but NaN if `t` is not zero and the gap is only `noise`, which is 1 or 0.
+
+    Dividing by rounding error would give a finite and wrong derivative. A zero stays, so vectors
+    that are not used do not spoil the gradient of those that are.
+    """
+
+    kinds = "fc"
+    takes_masks = False
+    cost = 8
+
+    def evaluate(self, t: np.ndarray, gap: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return t / np.where((noise != 0) & (t != 0), gap.dtype.type(np.nan), gap)
+
+    def element(self, t: Element, gap: Element, noise: Element) -> Element:
+        zero, nan = (scalar.constant(value, t.dtype) for value in (0, np.nan))
+        return t / scalar.select(noise.ne(zero) & t.ne(zero), nan, gap)
+
+    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        dt, dgap, _ = tangents
+        return self(difference(dt, None if dgap is None else dgap * out), *primals[1:])
+
+    def transpose(self, cotangent: Value, t: Linear, gap: Value, noise: Value) -> list[Value]:
+        return [self(cotangent, gap, noise), None, None]
+
+
+_over_gap = OverGap()
+
+
+def _over(t: Value, gaps: Value, values: Value) -> Value:
+    floor = as_matrix(largest(stop_gradient(values))) * (RESOLUTION * np.finfo(t.dtype).eps)
+    return _over_gap(t, convert(gaps, t.dtype), convert(abs(gaps) <= floor, t.dtype))
+
+
+def _mixing(t: Value, gaps: Value, values: Value) -> Value:
+    """`t / gaps` off the diagonal: how much of each vector moves into each other one."""
+    same = on_diagonal(t.shape)
+    return _over(only(~same, t), select(same, gaps.dtype.type(1), gaps), values)
+
+
+def _gaps(values: Value) -> Value:
+    return as_row(values) - as_column(values)
+
+
+@dataclass(frozen=True)
+class _Spectral(Stacked):
+    #: Whether the vectors are returned too.
+    vectors: bool
+    multiple = True
+
+
+class Eigh(_Spectral):
+    """Ascending eigenvalues, then vectors, of the Hermitian matrix with this lower triangle."""
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        return [ArrayType(a.shape[:-1], part_dtype(a.dtype)), a][: 1 + self.vectors]
+
+    def compute(self, a: Value) -> list[Value]:
+        n, part = a.shape[-1], part_dtype(a.dtype)
+        size = (BLOCK + 6 + 2 * n * self.vectors) * n + 1
+        work = [*workspace(a.dtype, size), *(workspace(part, size) if part != a.dtype else ())]
+        rest = (n, write(part, n), *work, *workspace(INT, 5 * n + 3), INFO)
+        vectors, values = call_if_finite(
+            "lapack.syevd" if part == a.dtype else "lapack.heevd",
+            hermitian(a),
+            lambda copy: (b"V" if self.vectors else b"N", b"L", n, copy, *rest),
+        )
+        return [values, swap(vectors)][: 1 + self.vectors]
+
+    def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
+        w, v = Eigh(True)(*primals)
+        moved = matmul(hermitian(tangents[0]), v)
+        dw = real(total(swap(conj(v) * moved)))
+        if not self.vectors:
+            return [w], [dw]
+        return [w, v], [dw, matmul(v, _mixing(matmul(adjoint(v), moved), _gaps(w), w))]
+
+
+class Eig(_Spectral):
+    """Complex eigenvalues, then right vectors of length 1 whose largest component is real."""
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        dtype = np.promote_types(a.dtype, np.complex64)
+        return [ArrayType(a.shape[:-1], dtype), ArrayType(a.shape, dtype)][: 1 + self.vectors]
+
+    def compute(self, a: Value) -> list[Value]:
+        n, dtype, is_real = a.shape[-1], a.dtype, a.dtype.kind == "f"
+        rest = (
+            *[write(dtype, n)] * (1 + is_real),
+            *(scratch(dtype, 1), 1),
+            *(write(dtype, n, n) if self.vectors else write(dtype, 1, 1), n),
+            *workspace(dtype, (2 * BLOCK + 4) * n),
+            *([] if is_real else [scratch(part_dtype(dtype), 2 * n)]),
+        )
+        job = b"V" if self.vectors else b"N"
+        _, *parts, v = call_if_finite(
+            "lapack.geev", a, lambda copy: (b"N", job, n, copy, n, *rest, INFO)
+        )
+        w, v = make_complex(*parts) if is_real else parts[0], swap(v)
+        if not self.vectors:
+            return [w]
+        if is_real:
+            # Two neighbouring columns hold the real and imaginary parts of a conjugate pair.
+            first, second = as_row(parts[1] > 0), as_row(parts[1] < 0)
+            before, after = (shift(v, v.ndim - 1, back, 0) for back in (False, True))
+            v = make_complex(select(second, before, v), select(first, after, only(second, -v)))
+        return [w, v]
+
+    def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
+        w, v = Eig(True)(*primals)
+        turned = solve(v, matmul(convert(tangents[0], v.dtype), v))
+        if not self.vectors or not v.shape[-1]:
+            return [w, v][: 1 + self.vectors], [diagonal(turned), None][: 1 + self.vectors]
+        rows, moved = swap(v), swap(matmul(v, _mixing(turned, _gaps(w), w)))
+        # Each vector keeps its length, and its real component stays real.
+        anchor = ArgExtreme(v.ndim - 1, True)(only(imag(rows) == 0, abs(rows)))
+        at_anchor = iota(v.shape[-1:], 0) == as_column(anchor)
+        turn = imag(total(only(at_anchor, moved))) / real(total(only(at_anchor, rows)))
+        drift = make_complex(real(total(conj(rows) * moved)), turn)
+        return [w, v], [diagonal(turned), swap(moved - as_column(drift) * rows)]
+
+
+@dataclass(frozen=True)
+class Svd(_Spectral):
+    """`[u, s, vh]`, or `[s]`. With `complete`, both bases are square."""
+
+    complete: bool = False
+
+    def result_type(self, a: ArrayType) -> list[ArrayType]:
+        *stack, m, n = a.shape
+        k = min(m, n)
+        s = ArrayType((*stack, k), part_dtype(a.dtype))
+        left, right = ((m, m), (n, n)) if self.complete else ((m, k), (k, n))
+        u, vh = (a.with_shape((*stack, *core)) for core in (left, right))
+        return [u, s, vh] if self.vectors else [s]
+
+    def compute(self, a: Value) -> list[Value]:
+        (m, n), dtype, part = a.shape[-2:], a.dtype, part_dtype(a.dtype)
+        k, longer = sorted((m, n))
+        left, right = (m, n) if self.complete else (k, k)
+        bases = write(dtype, left, m), m, write(dtype, n, right), right
+        reals = 7 * k + self.vectors * k * max(5 * k, 2 * longer + 2 * k)
+        rest = (
+            write(part, k),
+            *(bases if self.vectors else (scratch(dtype, 1), 1) * 2),
+            *workspace(dtype, 4 * k * k * self.vectors + 10 * k + BLOCK * (m + n)),
+            *([] if part == dtype else [scratch(part, reals)]),
+            scratch(INT, 8 * k),
+        )
+        job = b"N" if not self.vectors else b"A" if self.complete else b"S"
+        _, s, *vectors = call_if_finite(
+            "lapack.gesdd", a, lambda copy: (job, m, n, copy, m, *rest, INFO)
+        )
+        return [swap(vectors[0]), s, swap(vectors[1])] if self.vectors else [s]
+
+    def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
+        (da,), (m, n) = tangents, primals[0].shape[-2:]
+        if self.vectors and self.complete and m != n:
+            raise DifferentiationError(
+                "svd: the vectors that complete a basis are not unique, so they have no "
+                "derivative. Pass full_matrices=False."
+            )
+        u, s, vh = Svd(True)(*primals)
+        moved = matmul(da, adjoint(vh))
+        ds = real(total(swap(conj(u) * moved)))
+        if not self.vectors:
+            return [s], [ds]
+        turned, sums = matmul(adjoint(u), moved), as_row(s) + as_column(s)
+        together = _mixing((turned + adjoint(turned)) * 0.5, _gaps(s), s)
+        # A complex pair of vectors also turns in phase, which shows on the diagonal.
+        apart = (_over if da.dtype.kind == "c" else _mixing)(
+            (turned - adjoint(turned)) * 0.5, sums, s
+        )
+        du, dvh = matmul(u, together + apart), matmul(adjoint(together - apart), vh)
+        if m > n:
+            du = du + _over(moved - matmul(u, turned), as_row(s), s)
+        if n > m:
+            dvh = dvh + _over(matmul(adjoint(u), da) - matmul(turned, vh), as_column(s), s)
+        return [u, s, vh], [du, ds, dvh]
