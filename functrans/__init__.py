@@ -1,15 +1,22 @@
 """Composable `grad`, `vmap` and `jit` for NumPy programs, compiled to native CPU code.
 
 What is public is what the `__all__` of this module and of the modules that it names export.
-`api`, `compiler`, `core`, `primitives` and `transforms` are internal, as are the modules inside
-`numpy` and `lax` that their packages do not export.
+`api`, `compiler`, `core`, `habits`, `primitives` and `transforms` are internal, as are the modules
+inside `numpy` and `lax` that their packages do not export.
 """
 
 import importlib
 from types import ModuleType
 
-from functrans import errors, lax, numpy, tree, tree_util
-from functrans.api.compiling import checkpoint, disable_jit, jit, remat
+from functrans import config, errors, lax, numpy, tree, tree_util, typing
+from functrans.api.compiling import (
+    checkpoint,
+    debug_nans,
+    disable_jit,
+    explain_cache_misses,
+    jit,
+    remat,
+)
 from functrans.api.custom import custom_jvp, custom_vjp
 from functrans.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
 from functrans.api.jacobians import hessian, jacfwd, jacobian, jacrev
@@ -18,20 +25,43 @@ from functrans.api.mapping import vmap
 from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
 from functrans.core.array import Array
 from functrans.core.jaxpr import check_jaxpr
+from functrans.habits import (
+    Device,
+    block_until_ready,
+    default_backend,
+    device_count,
+    device_get,
+    device_put,
+    devices,
+    named_call,
+    named_scope,
+)
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Array",
+    "Device",
     "PyLayer",
     "PyLayerContext",
     "ShapeDtypeStruct",
+    "block_until_ready",
     "check_jaxpr",
     "checkpoint",
+    "config",
     "custom_jvp",
     "custom_vjp",
+    "debug_nans",
+    "default_backend",
+    "device_count",
+    "device_get",
+    "device_put",
+    "devices",
     "disable_jit",
     "errors",
     "eval_jaxpr",
     "eval_shape",
+    "explain_cache_misses",
     "grad",
     "hessian",
     "jacfwd",
@@ -43,10 +73,13 @@ __all__ = [
     "linear_transpose",
     "linearize",
     "make_jaxpr",
+    "named_call",
+    "named_scope",
     "numpy",
     "remat",
     "tree",
     "tree_util",
+    "typing",
     "value_and_grad",
     "vjp",
     "vmap",
