@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+# Passed on to the program that a target runs, as in: make test ARGS="-n 2 -k scan"
+ARGS ?=
+
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint bench fuzz clean
+
+demo: $(VENV)/has-examples
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/has-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m bench $(ARGS)
+
+fuzz: $(VENV)/has-test
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# Each target installs only the extra that it needs.
+$(VENV)/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
