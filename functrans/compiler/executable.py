@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -27,9 +29,22 @@ GIL_FREE_WORK = 5000
 _METH_FASTCALL = 0x80
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes many objects and next to no cycles, so collecting would only rescan them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Program:
     """A jaxpr lowered to LLVM IR. `consts` are the values of its first inputs."""
 
+    @_without_collections()
     def __init__(
         self, jaxpr: Jaxpr, consts: Sequence[Value] = (), target: native.Target | None = None
     ) -> None:

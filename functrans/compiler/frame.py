@@ -80,7 +80,7 @@ class Frame:
 
     def _step(self, step: Step) -> None:
         match step:
-            case Nest(counters=()):
+            case Nest(counters=(), is_full=False):
                 write_nest(self.f, step, self._address)
             case Nest():
                 self._nest(step)

@@ -109,6 +109,10 @@ def _evaluations(nest: Nest, position: Position) -> int:
     return 4 * math.prod(nest.extents[: max(map(nest.counters.index, terms)) + 1])
 
 
+def _has_room(nest: Nest) -> bool:
+    return not (nest.alone or nest.is_full or (nest.counters and len(nest.sinks) >= MAX_SINKS))
+
+
 def _arena(blocks: Iterable[Block]) -> Buffer:
     return Buffer(ArrayType((max(block.arena_bytes for block in blocks),), np.dtype(np.uint8)))
 
@@ -200,14 +204,13 @@ class _Fusion:
         extents = tuple(shape[axis] for axis in axes)
         recent = () if alone else self.steps[max(before + 1, len(self.steps) - REACH) :]
         for nest in reversed(recent):
-            fits = isinstance(nest, Nest) and not nest.alone and nest.extents == extents
-            if fits and isinstance(nest, Nest) and (not axes or len(nest.sinks) < MAX_SINKS):
+            if isinstance(nest, Nest) and _has_room(nest) and nest.extents == extents:
+                self.reader = nest
                 break
         else:
-            self.add(nest := Nest(tuple(map(Counter, extents)), alone))
-        assert isinstance(nest, Nest)
-        self.reader = nest
-        return nest, _points(shape, axes, nest)
+            self.add(fresh := Nest(tuple(map(Counter, extents)), alone))
+            self.reader = fresh
+        return self.reader, _points(shape, axes, self.reader)
 
     def sink(self, buffer: Buffer, position: Position, value: Element, *how: Any) -> None:
         if type(value) is Pair and how and how[0] not in (None, "add"):
@@ -245,16 +248,17 @@ class _Fusion:
         for var in eqn.outvars:
             self.answer_from_memory(var)
 
-    def inline(self, var: Var, element: Callable[[Position], Element]) -> None:
+    def inline(self, var: Var, element: Callable[[Position], Element], cost: float = 0) -> None:
         for (nest, position), request in self.requests.pop(var, {}).items():
             self.reader = nest
+            nest.code += cost
             _answer(request, element(position))
 
     def is_worth_storing(self, var: Var, plan: Map) -> bool:
         requests, size, weight = self.requests[var], var.type.size, self.weights[var] - 1
         if weight <= 0 or (not plan.cost and len(requests) <= REPEATED_CODE):
             return False
-        if (len(requests) - 16) * weight > REPEATED_CODE:
+        if (len(requests) - 16) * weight > REPEATED_CODE or any(n.is_full for n, _ in requests):
             return True
         extra = sum(itertools.starmap(_evaluations, requests)) - size
         if not _loop_axes(var.shape, False):
@@ -269,12 +273,13 @@ class _Fusion:
             if source in self.overwritten and 2 * var.type.size <= source.type.size:
                 self.stored(var, before := max(before, self.overwritten[source]))
         if var not in self.needed and not self.is_worth_storing(var, plan):
-            self.inline(var, plan.element)
+            self.inline(var, plan.element, plan.cost)
             return
         first, requests = self.first_reader(var), self.requests[var]
         points = self.points_in_reader(var, first) if first > before else None
         if points is None:
             _, points = self.nest_for(var.shape, first, flat=var not in self.rearranged)
+        self.reader.code += plan.cost * len(points)
         for point in points:
             self.sink(self.buffer(var), point, value := plan.element(point))
             if (request := requests.pop((self.reader, point), None)) is not None:
@@ -285,7 +290,7 @@ class _Fusion:
         nest = self.steps[number]
         assert isinstance(nest, Nest)
         wanted = {position for reader, position in self.requests[var] if reader is nest}
-        for flat in (False, True):
+        for flat in () if nest.is_full else (False, True):
             axes = _loop_axes(var.shape, flat)
             fits = tuple(var.shape[axis] for axis in axes) == nest.extents
             if fits and wanted.issubset(points := _points(var.shape, axes, nest)):

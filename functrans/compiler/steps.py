@@ -15,6 +15,9 @@ from functrans.core.types import ArrayType
 if TYPE_CHECKING:
     from functrans.compiler.strategy import Strategy
 
+#: LLVM takes quadratic time over one long function, so a nest takes no more code than this.
+MAX_CODE = 3000
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -61,6 +64,8 @@ class Nest:
     #: Whether it refuses results that merely have the same loops.
     alone: bool = False
     sinks: list[Sink] = field(default_factory=list)
+    #: Roughly the instructions of the formulas in it so far.
+    code: float = 0
 
     # The rest is filled in once every step is known.
     #: Every expression under the sinks, operands first.
@@ -70,6 +75,10 @@ class Nest:
     pieces: int = 1
     #: Buffers with a separate part for each piece.
     partials: tuple[Buffer, ...] = ()
+
+    @property
+    def is_full(self) -> bool:
+        return self.code > MAX_CODE
 
     @property
     def extents(self) -> tuple[int, ...]:
