@@ -1,78 +1,199 @@
-"""Dot products, matrix products and einsum."""
+"""Products of vectors, matrices and tensors. `precision` is a hint: all run at full precision."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import operator
 from typing import Any
 
-from functrans.core import shapes
-from functrans.core.trace import adopt
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from functrans.core.elementwise import convert
+from functrans.core.shapes import move_axis, reshape, with_rank
 from functrans.core.types import Value
-from functrans.numpy import ufuncs
-from functrans.numpy.manipulation import ravel
-from functrans.numpy.operands import operand, promoted
+from functrans.numpy import reductions, ufuncs
+from functrans.numpy.indexing import getitem
+from functrans.numpy.operands import operand, refuse
+from functrans.numpy.rows import flat, part
+from functrans.numpy.summation import contract_pair, diagonals, einsum, einsum_path, factors
 from functrans.primitives.contraction import contract
+from functrans.primitives.layout import Concatenate
 
-__all__ = ["dot", "einsum", "matmul", "vdot"]
-
-Labels = Sequence[Hashable]
-
-
-def _only(x: Value, labels: Labels, wanted: Labels) -> tuple[Value, list[Hashable]]:
-    """Sum over the labels that are not `wanted`."""
-    axes = tuple(axis for axis, label in enumerate(labels) if label not in wanted)
-    return shapes.Sum(axes)(x) if axes else x, [label for label in labels if label in wanted]
-
-
-def contract_pair(name: str, x: Value, left: Labels, y: Value, right: Labels, out: Labels) -> Value:
-    """An einsum of two operands of one dtype. An axis of size 1 broadcasts against a longer one."""
-    extents = dict(zip(left, x.shape)), dict(zip(right, y.shape))
-    for label in extents[0].keys() & extents[1].keys():
-        a, b = extents[0][label], extents[1][label]
-        if a != b and 1 not in (a, b):
-            raise ValueError(f"{name}: the shapes {x.shape} and {y.shape} do not match")
-        if a != b:
-            del extents[b == 1][label]
-    x, y = (shapes.reshape(z, sizes.values()) for z, sizes in zip((x, y), extents))
-    x, left = _only(x, [*extents[0]], [*extents[1], *out])
-    y, right = _only(y, [*extents[1]], [*left, *out])
-    return contract(x, left, y, right, out)
+__all__ = [
+    "cross",
+    "dot",
+    "einsum",
+    "einsum_path",
+    "inner",
+    "kron",
+    "matmul",
+    "matvec",
+    "outer",
+    "tensordot",
+    "trace",
+    "vdot",
+    "vecdot",
+    "vecmat",
+]
 
 
-def matmul(a: Any, b: Any) -> Value:
-    a, b = promoted(operand(a), operand(b))
-    if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:
-        raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} do not match")
-    batch = lambda rank: range(2 - rank, 0)
-    rows, columns = "i" * (a.ndim > 1), "j" * (b.ndim > 1)
-    left, right = [*batch(a.ndim), *rows, "k"], [*batch(b.ndim), "k", *columns]
-    return contract_pair(
-        "matmul", a, left, b, right, [*batch(max(a.ndim, b.ndim)), *rows, *columns]
+def _mismatch(name: str, a: Value, b: Value) -> ValueError:
+    return ValueError(f"{name}: the shapes {a.shape} and {b.shape} do not match")
+
+
+def _stacked(name: str, a: Any, left: str, b: Any, right: str, preferred: Any = None) -> Value:
+    """Sum over "k", where `left` and `right` name the last axes and the others broadcast."""
+    (a, b), dtype = factors((a, b), preferred)
+    ranks = a.ndim - len(left), b.ndim - len(right)
+    if min(ranks) < 0 or a.shape[-1] != b.shape[ranks[1]]:
+        raise _mismatch(name, a, b)
+    first, second, both = (range(-rank, 0) for rank in (*ranks, max(ranks)))
+    out = [*both, *left[:-1], *right[1:]]
+    return convert(contract_pair(name, a, [*first, *left], b, [*second, *right], out), dtype)
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Value:
+    refuse("matmul", out_sharding=out_sharding)
+    a, b = operand(a), operand(b)
+    left, right = "ik" if a.ndim > 1 else "k", "kj" if b.ndim > 1 else "k"
+    return _stacked("matmul", a, left, b, right, preferred_element_type)
+
+
+def matvec(x1: Any, x2: Any, /) -> Value:
+    return _stacked("matvec", x1, "ik", x2, "k")
+
+
+def _conjugated(x: Any) -> Value:
+    x = operand(x)
+    return ufuncs.conj(x) if x.dtype.kind == "c" else x
+
+
+def vecmat(x1: Any, x2: Any, /) -> Value:
+    return _stacked("vecmat", _conjugated(x1), "k", x2, "kj")
+
+
+def vecdot(
+    x1: Any,
+    x2: Any,
+    /,
+    *,
+    axis: int = -1,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Value:
+    a, b = (
+        move_axis(x, normalize_axis_index(axis, x.ndim), -1) for x in (_conjugated(x1), operand(x2))
     )
+    return _stacked("vecdot", a, "k", b, "k", preferred_element_type)
 
 
-def dot(a: Any, b: Any) -> Value:
-    a, b = promoted(operand(a), operand(b))
+def _paired(name: str, a: Value, left: Any, b: Value, right: Any, preferred: Any) -> Value:
+    """Sum over the axes `left` of `a`, each with its partner in the axes `right` of `b`."""
+    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
+    if [a.shape[k] for k in left] != [b.shape[k] for k in right]:
+        raise _mismatch(name, a, b)
+    (a, b), dtype = factors((a, b), preferred)
     if not a.shape or not b.shape:
-        return ufuncs.multiply(a, b)
-    if a.shape[-1] != b.shape[-2:][0]:
-        raise ValueError(f"dot: the shapes {a.shape} and {b.shape} do not match")
-    rows, columns = [*range(a.ndim - 1)], [*range(a.ndim, a.ndim + b.ndim - 1)]
-    return contract(a, [*rows, "k"], b, [*columns[:-1], "k", *columns[-1:]], rows + columns)
+        return convert(ufuncs.multiply(a, b), dtype)
+    labels = [left[right.index(k)] if k in right else a.ndim + k for k in range(b.ndim)]
+    out = [k for k in (*range(a.ndim), *labels) if k not in left]
+    return convert(contract(a, range(a.ndim), b, labels, out), dtype)
 
 
-def vdot(a: Any, b: Any) -> Value:
-    return dot(ufuncs.conj(ravel(a)), ravel(b))
+def tensordot(
+    a: Any,
+    b: Any,
+    axes: Any = 2,
+    *,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Value:
+    refuse("tensordot", out_sharding=out_sharding)
+    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    return _paired("tensordot", operand(a), left, operand(b), right, preferred_element_type)
 
 
-def einsum(subscripts: str, /, *operands: Any) -> Value:
-    inputs, out = subscripts.replace(" ", "").split("->")
-    terms: list[Any] = list(zip(promoted(*operands), inputs.split(","), strict=True))
-    x, labels = terms.pop(0)
-    while terms:
-        y, right = terms.pop(0)
-        needed = out + "".join(later for _, later in terms)
-        kept = [k for k in dict.fromkeys(needed) if k in labels or k in right]
-        x, labels = contract_pair("einsum", x, labels, y, right, kept), kept
-    x, labels = _only(x, labels, out)
-    return adopt(shapes.transpose(x, map(labels.index, out)))
+def dot(
+    a: Any,
+    b: Any,
+    *,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    out_sharding: None = None,
+) -> Value:
+    refuse("dot", out_sharding=out_sharding)
+    a, b = operand(a), operand(b)
+    left, right = (-1, max(b.ndim - 2, 0)) if a.shape and b.shape else ((), ())
+    return _paired("dot", a, left, b, right, preferred_element_type)
+
+
+def inner(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Value:
+    a, b = operand(a), operand(b)
+    last = -1 if a.shape and b.shape else ()
+    return _paired("inner", a, last, b, last, preferred_element_type)
+
+
+def vdot(a: Any, b: Any, *, precision: Any = None, preferred_element_type: Any = None) -> Value:
+    return _paired("vdot", flat(_conjugated(a)), 0, flat(b), 0, preferred_element_type)
+
+
+def outer(a: Any, b: Any, out: None = None) -> Value:
+    refuse("outer", out=out)
+    a = operand(a)
+    return ufuncs.multiply(reshape(a, (a.size, 1)), flat(b))
+
+
+def kron(a: Any, b: Any) -> Value:
+    a, b = operand(a), operand(b)
+    a, b = (with_rank(x, max(a.ndim, b.ndim)) for x in (a, b))
+    blocks = reshape(a, (k for n in a.shape for k in (n, 1)))
+    within = reshape(b, (k for n in b.shape for k in (1, n)))
+    return reshape(ufuncs.multiply(blocks, within), map(operator.mul, a.shape, b.shape))
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Value:
+    """A vector of two components lies in the plane. Two such give only the third component."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    (a, b), _ = factors((a, b), None)
+    a, b = (move_axis(x, normalize_axis_index(k, x.ndim), -1) for x, k in ((a, axisa), (b, axisb)))
+    if not {a.shape[-1], b.shape[-1]} <= {2, 3}:
+        raise ValueError(f"cross: vectors have 2 or 3 components, not {a.shape[-1], b.shape[-1]}")
+
+    def product(i: int, j: int) -> Value:
+        if i == a.shape[-1] or j == b.shape[-1]:
+            return a.dtype.type(0)
+        return ufuncs.multiply(part(a, a.ndim - 1, i, i + 1), part(b, b.ndim - 1, j, j + 1))
+
+    def component(i: int, j: int) -> Value:
+        return ufuncs.subtract(product(i, j), product(j, i))
+
+    if a.shape[-1] == b.shape[-1] == 2:
+        return getitem(component(0, 1), (..., 0))
+    rank = max(a.ndim, b.ndim)
+    vectors = Concatenate(rank - 1)(component(1, 2), component(2, 0), component(0, 1))
+    return move_axis(vectors, -1, normalize_axis_index(axisc, rank))
+
+
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: None = None
+) -> Value:
+    refuse("trace", out=out)
+    a, offset = operand(a), operator.index(offset)
+    axes = normalize_axis_tuple((axis1, axis2), a.ndim)
+    starts = max(-offset, 0), max(offset, 0)
+    length = max(min(a.shape[axis] - start for axis, start in zip(axes, starts)), 0)
+    for axis, start in zip(axes, starts):
+        a = part(a, axis, start, start + length)
+    diagonal = diagonals(a, [-1 if axis in axes else axis for axis in range(a.ndim)]).value
+    return reductions.sum(diagonal, 0, dtype)

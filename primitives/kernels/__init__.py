@@ -1,11 +1,11 @@
-"""The Numba kernels behind tanh, sort and cumprod. Internal: primitives launch them.
+"""The Numba kernels behind tanh, sorting and cumprod. Internal: primitives launch them.
 
 Each function here describes a launch on arrays that are C-contiguous and not empty. The symbol
 "kernel:MODULE.FACTORY:ARGUMENTS" is built when it is first resolved, so nothing loads Numba
 until then.
 
-`maps`, `scans`, `sorting` and `quicksort` hold the factories, `vectors` the quicksort's SIMD
-steps, `building` the bridge to Numba, and `loading` the cache.
+`maps`, `scans`, `sorting`, `selection` and `quicksort` hold the factories, `vectors` the
+quicksort's SIMD steps, `building` the bridge to Numba, and `loading` the cache.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from functrans.compiler.symbols import resolver
 from functrans.core.tasks import Launch, Task
 
-__all__ = ["argsort", "cumulative", "elementwise", "recurrence", "sort"]
+__all__ = ["argsort", "cumulative", "elementwise", "greatest", "ranked", "recurrence", "sort"]
 
 #: The elements in one unit of elementwise work.
 CHUNK = 1024
@@ -23,7 +23,10 @@ ROWS, COLUMNS = 4, 512
 #: Rows up to this long are sorted by comparing every pair.
 SHORT_ROW = 16
 #: The size of the record that scratch holds for each piece of a row being sorted.
-PIECE_WORDS = 4
+PIECE_WORDS = 5
+
+#: Selection tests this many elements at once, to skip those that it does not want.
+STRETCH = 32
 
 
 @resolver("kernel")
@@ -110,3 +113,21 @@ def _sorting(result: str, dtype: DTypeLike, outer: int, length: int, descending:
     fits = result == "indices" or (by_value and key.itemsize == dtype.itemsize)
     scratch_bytes = 8 * PIECE_WORDS * pieces + (0 if fits else size * key.itemsize)
     return Launch(tasks, (length, int(descending), outer, pieces), scratch_bytes)
+
+
+def ranked(dtype: DTypeLike, outer: int, length: int, count: int, whole: bool) -> Launch:
+    """For each row, what `argsort` has at each of its `count` ranks, which are a second input.
+
+    If `whole`, there is one rank, and the result is all the row's indices, partitioned there.
+    """
+    symbol = f"kernel:selection.ranked:{_code(dtype, 'biuf').replace('?', 'B')}"
+    task = Task(symbol, outer, outer * length * (2 + count))
+    return Launch((task,), (length, count, int(whole)), 8 * outer * length)
+
+
+def greatest(dtype: DTypeLike, outer: int, length: int, count: int) -> Launch:
+    """The indices, in order, of the `count` greatest elements of each row. Early ones win ties."""
+    symbol = f"kernel:selection.greatest:{_code(dtype, 'biuf').replace('?', 'B')}"
+    capacity = min(2 * count + 2 * STRETCH, length)
+    task = Task(symbol, outer, outer * (length // 2 + 20 * capacity))
+    return Launch((task,), (length, count, capacity), 3 * 8 * outer * capacity)

@@ -81,6 +81,14 @@ def pointer(_: Any, start: Any, dtype: Any, offset: Any) -> Any:
     return result(start, dtype, types.int64), generate
 
 
+@intrinsic
+def address_of(_: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.ptrtoint(args[0], ir.IntType(64))
+
+    return types.int64(start), generate
+
+
 @intrinsic(prefer_literal=True)
 def local(_: Any, dtype: Any, count: Any) -> Any:
     """An array on the stack, aligned for any vector. `count` is a constant."""

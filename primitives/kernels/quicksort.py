@@ -3,6 +3,8 @@
 A unit of work is a piece: a record in scratch of where some keys are. While `unit + stride` is
 also a unit, the task partitions the piece once, gives the upper part to that unit and doubles
 the stride. Otherwise it sorts the piece. Repeating the task thus spreads one row over threads.
+
+A piece with a focus, the address of one of its keys, is sorted only until that key is in place.
 """
 
 from functools import partial
@@ -24,7 +26,7 @@ from functrans.primitives.kernels.building import (
 from functrans.primitives.kernels.vectors import Vectors
 
 #: The words of a piece. The quicksort leaves the last to its callers.
-ADDRESS, COUNT, STRIDE, NOTE = range(PIECE_WORDS)
+ADDRESS, COUNT, STRIDE, FOCUS, NOTE = range(PIECE_WORDS)
 #: Pieces of at most this many blocks go to the sorting network.
 _LEAF_BLOCKS = 16
 #: Partitioning takes this many vectors at a time, to spread the cost of choosing an end.
@@ -38,7 +40,6 @@ def quicksort(code: str) -> Kernel:
     vectors = Vectors(dtype)
     sort_block, block, itemsize = emitted(vectors.sort_block), vectors.block, dtype.itemsize
     merge_sort, partition = _merge_sort(vectors, sort_block), _partition(vectors)
-    leaf = _LEAF_BLOCKS * block
 
     @helper
     def divide(address: int, count: int) -> tuple[int, int]:
@@ -62,6 +63,9 @@ def quicksort(code: str) -> Kernel:
         for unit in range(begin, end):
             piece = pointer(words[2], INDEX, PIECE_WORDS * unit)
             address, count, stride = piece[ADDRESS], piece[COUNT], piece[STRIDE]
+            focus = piece[FOCUS]
+            # Partitioning needs two blocks, and selecting gains from it for as long as it can.
+            leaf = (2 if focus else _LEAF_BLOCKS) * block
             keys, ordered = pointer(address, dtype, 0), 1
             while ordered < count and keys[ordered - 1] <= keys[ordered]:
                 ordered += 1
@@ -77,9 +81,14 @@ def quicksort(code: str) -> Kernel:
                     merge_sort(pointer(address, dtype, 0), count)
                     count = 0
                 lower, upper = (address, stop), (address + start * itemsize, count - start)
+                if focus:
+                    address, count = lower if focus < upper[0] else upper
+                    if count < 2 or not address <= focus < address + count * itemsize:
+                        break
+                    continue
                 if unit + stride < words[6]:
                     other = pointer(piece, INDEX, PIECE_WORDS * stride)
-                    other[ADDRESS], other[COUNT] = upper
+                    other[ADDRESS], other[COUNT], other[FOCUS] = upper[0], upper[1], 0
                     piece[COUNT], piece[STRIDE], other[STRIDE] = stop, 2 * stride, 2 * stride
                     break
                 if count > leaf:

@@ -21,14 +21,14 @@ from functrans.primitives.kernels.building import (
     local,
     pointer,
 )
-from functrans.primitives.kernels.quicksort import ADDRESS, COUNT, NOTE, STRIDE
+from functrans.primitives.kernels.quicksort import ADDRESS, COUNT, FOCUS, NOTE, STRIDE
 
 _SIGN = -(2**63)
 #: How many short rows are sorted side by side.
 _TILE = 64
 
 
-def _bits(dtype: np.dtype) -> np.dtype:
+def bits_dtype(dtype: np.dtype) -> np.dtype:
     """The integers in which an array is read. A complex number is two of them."""
     if dtype.kind == "u" and dtype.itemsize < 4:
         return dtype
@@ -43,7 +43,7 @@ def _infinity(bits: np.dtype) -> int:
 def _offer(words: Pointer, row: int, address: int, count: int, stride: int) -> Pointer:
     """Make some keys the piece that the quicksort finds as unit `row`."""
     piece = pointer(words[2], INDEX, PIECE_WORDS * row)
-    piece[ADDRESS], piece[COUNT], piece[STRIDE] = address, count, stride
+    piece[ADDRESS], piece[COUNT], piece[STRIDE], piece[FOCUS] = address, count, stride, 0
     return piece
 
 
@@ -61,14 +61,14 @@ def _key_address(in_output: bool, itemsize: int) -> Any:
 
 def _flips(dtype: np.dtype) -> tuple[int, int]:
     """The bits to flip for keys that ascend as signed numbers, by direction of the sort."""
-    sign = int(np.iinfo(_bits(dtype)).min)
+    sign = int(np.iinfo(bits_dtype(dtype)).min)
     return (0, sign) if dtype.kind == "f" else (sign, ~sign) if dtype.kind == "u" else (0, -1)
 
 
 def encode(code: str) -> Kernel:
     """Copies rows to their keys, NaN as infinity, and notes those that have a NaN or a -0.0."""
     dtype = np.dtype(code)
-    bits, key = _bits(dtype), _bits(key_dtype("values", dtype))
+    bits, key = bits_dtype(dtype), bits_dtype(key_dtype("values", dtype))
     key_address, flips = _key_address(key.itemsize == bits.itemsize, key.itemsize), _flips(dtype)
     floating, sign = dtype.kind == "f", int(np.iinfo(key).min)
     infinity = _infinity(key)
@@ -91,7 +91,7 @@ def encode(code: str) -> Kernel:
 def decode(code: str) -> Kernel:
     """Turns sorted keys back into values."""
     dtype = np.dtype(code)
-    bits, key = _bits(dtype), _bits(key_dtype("values", dtype))
+    bits, key = bits_dtype(dtype), bits_dtype(key_dtype("values", dtype))
     widened, floating = key.itemsize > bits.itemsize, dtype.kind == "f"
     key_address, flips = _key_address(not widened, key.itemsize), _flips(dtype)
 
@@ -133,9 +133,9 @@ def decode(code: str) -> Kernel:
 _NO_NEED, _FULLY, _PARTLY = range(3)
 
 
-def _ordinal(dtype: np.dtype) -> Any:
+def ordinal_reader(dtype: np.dtype) -> Any:
     """`ordinal(x, i, digit)`: an int64 that orders `x[i]`. A complex number has three digits."""
-    bits, offset = _bits(dtype), _flips(dtype)[0]
+    bits, offset = bits_dtype(dtype), _flips(dtype)[0]
     if dtype.kind in "iu":
         return helper(lambda x, i, _: x[i] ^ offset)
     magnitude, nan = int(np.iinfo(bits).max), _infinity(bits) + 1
@@ -161,7 +161,7 @@ def _bit_length(f: Function, x: Reg) -> Reg:
 
 def _packer(dtype: np.dtype, fresh: bool) -> Any:
     """Packs keys for the indices that they hold, or, if `fresh`, for the indices in order."""
-    ordinal, digits = _ordinal(dtype), 3 if dtype.kind == "c" else 1
+    ordinal, digits = ordinal_reader(dtype), 3 if dtype.kind == "c" else 1
 
     @helper
     def pack_keys(x: Pointer, keys: Pointer, count: int, index_bits: int, flip: int) -> int:
@@ -194,7 +194,7 @@ def _packer(dtype: np.dtype, fresh: bool) -> Any:
 def pack(result: str, code: str) -> Kernel:
     """Makes the keys of rows, and notes whether they had room for all the bits."""
     dtype = np.dtype(code)
-    bits, pack_keys = _bits(dtype), _packer(dtype, fresh=True)
+    bits, pack_keys = bits_dtype(dtype), _packer(dtype, fresh=True)
     key_address = _key_address(result == "indices", 8)
 
     def task(words: Pointer, begin: int, end: int) -> int:
@@ -212,7 +212,7 @@ def pack(result: str, code: str) -> Kernel:
 def unpack(result: str, code: str) -> Kernel:
     """Finishes the order of sorted keys, and writes their "indices" or the "values" there."""
     dtype, values = np.dtype(code), result == "values"
-    bits, pack_keys = _bits(dtype), _packer(dtype, fresh=False)
+    bits, pack_keys = bits_dtype(dtype), _packer(dtype, fresh=False)
     key_address, quicksort = _key_address(not values, 8), linked("kernel:quicksort.quicksort:d")
     tied = helper(lambda key, following, mask: 0 <= key ^ following & ~_SIGN <= mask)
 
@@ -253,7 +253,7 @@ def unpack(result: str, code: str) -> Kernel:
 def count(result: str, code: str) -> Kernel:
     """Sorts short rows, one to a lane: an element's place is the number that precede it."""
     dtype, values = np.dtype(code), result == "values"
-    bits, ordinal = _bits(dtype), _ordinal(dtype)
+    bits, ordinal = bits_dtype(dtype), ordinal_reader(dtype)
     written, capacity = bits if values else INDEX, SHORT_ROW * _TILE
 
     def task(words: Pointer, begin: int, end: int) -> int:
