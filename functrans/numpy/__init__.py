@@ -4,31 +4,18 @@ import importlib
 import sys
 from types import ModuleType
 
-from numpy import (
-    bool_,
-    complex64,
-    complex128,
-    e,
-    float32,
-    float64,
-    inf,
-    int8,
-    int16,
-    int32,
-    int64,
-    nan,
-    newaxis,
-    pi,
-    uint8,
-    uint16,
-    uint32,
-    uint64,
-)
+from numpy import e, euler_gamma, inf, nan, newaxis, pi
 
 from functrans.numpy import (
     creation,
     dispatch,
+    dtypes,
+    functional,
+    joining,
     manipulation,
+    mathematics,
+    matrices,
+    padding,
     polynomials,
     products,
     reductions,
@@ -40,7 +27,13 @@ from functrans.numpy import (
     ufuncs,
 )
 from functrans.numpy.creation import *
+from functrans.numpy.dtypes import *
+from functrans.numpy.functional import *
+from functrans.numpy.joining import *
 from functrans.numpy.manipulation import *
+from functrans.numpy.mathematics import *
+from functrans.numpy.matrices import *
+from functrans.numpy.padding import *
 from functrans.numpy.polynomials import *
 from functrans.numpy.products import *
 from functrans.numpy.reductions import *
@@ -51,28 +44,15 @@ from functrans.numpy.sorting import *
 from functrans.numpy.statistics import *
 from functrans.numpy.ufuncs import *
 
-__all__ = [
-    "bool_",
-    "complex64",
-    "complex128",
-    "e",
-    "float32",
-    "float64",
-    "inf",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "nan",
-    "newaxis",
-    "pi",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-]
+__all__ = ["e", "euler_gamma", "inf", "nan", "newaxis", "pi"]
 __all__ += creation.__all__
+__all__ += dtypes.__all__
+__all__ += functional.__all__
+__all__ += joining.__all__
 __all__ += manipulation.__all__
+__all__ += mathematics.__all__
+__all__ += matrices.__all__
+__all__ += padding.__all__
 __all__ += polynomials.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__

@@ -1,37 +1,29 @@
-"""Changing shapes, and joining arrays."""
+"""Changing shapes and the order of axes and elements, and the two basic ways to join arrays."""
 
 from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from functrans.core import shapes
-from functrans.core.elementwise import select
-from functrans.core.types import Value
-from functrans.numpy.operands import Axes, as_axes, as_shape, common_dtype, operand, owned
-from functrans.primitives.layout import Concatenate, iota
+from functrans.core import shapes, types
+from functrans.core.types import Shape, Value
+from functrans.numpy.operands import Axes, as_axes, as_shape, common_dtype, operand, owned, refuse
+from functrans.primitives.layout import Concatenate, take_ranges
 
 __all__ = [
-    "broadcast_to",
-    "concatenate",
-    "expand_dims",
-    "moveaxis",
-    "ravel",
-    "reshape",
-    "squeeze",
-    "stack",
-    "swapaxes",
-    "transpose",
-    "tril",
-]
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
+    "broadcast_to", "concatenate", "expand_dims", "flip", "fliplr", "flipud", "matrix_transpose",
+    "moveaxis", "permute_dims", "ravel", "reshape", "rollaxis", "rot90", "squeeze", "stack",
+    "swapaxes", "transpose",
+]  # fmt: skip
 
 
-def reshape(a: Any, shape: Any, order: str = "C") -> Value:
+def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Value:
     a = owned(a)
     extents = [operator.index(n) for n in (shape if np.iterable(shape) else (shape,))]
     known = math.prod(n for n in extents if n != -1)
@@ -97,6 +89,12 @@ def broadcast_to(array: Any, shape: Any) -> Value:
 
 
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Value:
+    if getattr(arrays, "ndim", 0) > 1 and len(arrays) and axis is not None:
+        # The pieces are already in one array, so the program need not grow with their number.
+        axis = normalize_axis_index(axis, arrays.ndim - 1)
+        x = moveaxis(operand(arrays, dtype), 0, axis)
+        merged = x.shape[axis] * x.shape[axis + 1]
+        return shapes.reshape(x, (*x.shape[:axis], merged, *x.shape[axis + 2 :]))
     if not (arrays := list(arrays)):
         raise ValueError("concatenate needs at least one array")
     dtype = common_dtype(*arrays) if dtype is None else dtype
@@ -106,13 +104,78 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Value:
     return Concatenate(normalize_axis_index(axis or 0, pieces[0].ndim))(*pieces)
 
 
-def stack(arrays: Any, axis: int = 0, dtype: Any = None) -> Value:
+def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Value:
+    refuse("stack", out=out)
+    if getattr(arrays, "ndim", 0) and len(arrays):
+        return moveaxis(operand(arrays, dtype), 0, axis)
     pieces = [operand(x) for x in arrays]
     if len({x.shape for x in pieces}) > 1:
         raise ValueError(f"stack: the shapes differ: {[x.shape for x in pieces]}")
     return concatenate([expand_dims(x, axis) for x in pieces], axis, dtype)
 
 
-def tril(m: Any, k: int = 0) -> Value:
-    m = operand(m)
-    return select(iota(m.shape[-2:], 0) + k >= iota(m.shape[-2:], 1), m, m.dtype.type(0))
+def permute_dims(a: Any, /, axes: Sequence[int]) -> Value:
+    return transpose(a, axes)
+
+
+def matrix_transpose(x: Any, /) -> Value:
+    if (x := owned(x)).ndim < 2:
+        raise ValueError(f"matrix_transpose needs two or more axes, not the shape {x.shape}")
+    return swapaxes(x, -1, -2)
+
+
+def rollaxis(a: Any, axis: int, start: int = 0) -> Value:
+    a = owned(a)
+    axis = normalize_axis_index(axis, a.ndim)
+    start = start if start == a.ndim else normalize_axis_index(start, a.ndim)
+    return moveaxis(a, axis, start - (start > axis))
+
+
+def flip(m: Any, axis: Axes = None) -> Value:
+    m = owned(m)
+    axes = as_axes(axis, m.ndim)
+    return take_ranges(m, (range(n)[:: -1 if k in axes else 1] for k, n in enumerate(m.shape)))
+
+
+def flipud(m: Any) -> Value:
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> Value:
+    return flip(m, 1)
+
+
+def rot90(m: Any, k: int = 1, axes: Sequence[int] = (0, 1)) -> Value:
+    m, turns = owned(m), operator.index(k) % 4
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    m = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(m, first, second) if turns % 2 else m
+
+
+def broadcast_shapes(*shapes: Any) -> Shape:
+    return types.broadcast_shapes("broadcast_shapes", (), *map(as_shape, shapes))
+
+
+def broadcast_arrays(*args: Any) -> list[Value]:
+    arrays = [owned(x) for x in args]
+    shape = types.broadcast_shapes("broadcast_arrays", (), *(x.shape for x in arrays))
+    return [shapes.broadcast_to(x, shape) for x in arrays]
+
+
+def _each_reshaped(arrays: Sequence[Any], shape_for: Callable[[Shape], Shape]) -> Any:
+    results = [shapes.reshape(x, shape_for(x.shape)) for x in map(owned, arrays)]
+    return results[0] if len(results) == 1 else results
+
+
+def atleast_1d(*arys: Any) -> Any:
+    return _each_reshaped(arys, lambda shape: shape or (1,))
+
+
+def atleast_2d(*arys: Any) -> Any:
+    return _each_reshaped(arys, lambda shape: (1,) * (2 - len(shape)) + shape)
+
+
+def atleast_3d(*arys: Any) -> Any:
+    return _each_reshaped(
+        arys, lambda shape: shape if len(shape) > 2 else (*(1, 1, *shape)[-2:], 1)
+    )

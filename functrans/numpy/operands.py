@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.core import tree
 from functrans.core.array import as_operand
@@ -99,3 +99,34 @@ def refuse(function: str, **arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise NotImplementedError(f"{function} does not support the argument {name!r}")
+
+
+def refuse_in_place(function: str, inplace: bool) -> None:
+    if inplace:
+        raise ValueError(
+            f"{function} cannot change an immutable array. Pass inplace=False, and use the result."
+        )
+
+
+def on_cpu(function: str, device: Any) -> None:
+    if device is not None and device != "cpu":
+        raise ValueError(f"{function}: the only device is 'cpu', not {device!r}")
+
+
+def described(x: Any) -> Any:
+    """Something with the shape and dtype of `x`, which need not have a value."""
+    return x if hasattr(x, "shape") and isinstance(getattr(x, "dtype", 0), np.dtype) else operand(x)
+
+
+def known(use: str, x: Any) -> np.ndarray:
+    """The value of an argument that decides a shape, so cannot vary under `jit` or `vmap`."""
+    x = operand(x)
+    return x.concrete(use) if type(x) is Tracer else np.asarray(x)
+
+
+def along(x: Any, axis: int | None) -> tuple[Value, int]:
+    """`x`, owned, and its axis. An axis of None flattens it."""
+    x = owned(x)
+    if axis is None or not x.shape:
+        x = reshape(x, (x.size,))
+    return x, normalize_axis_index(0 if axis is None else axis, x.ndim)
