@@ -7,14 +7,17 @@ from types import ModuleType
 from numpy import e, euler_gamma, inf, nan, newaxis, pi
 
 from functrans.numpy import (
+    bits,
     creation,
     dispatch,
     dtypes,
     functional,
+    grids,
     joining,
     manipulation,
     mathematics,
     matrices,
+    namespace,
     padding,
     polynomials,
     products,
@@ -24,11 +27,14 @@ from functrans.numpy import (
     signals,
     sorting,
     statistics,
+    ufunc_objects,
     ufuncs,
 )
+from functrans.numpy.bits import *
 from functrans.numpy.creation import *
 from functrans.numpy.dtypes import *
 from functrans.numpy.functional import *
+from functrans.numpy.grids import *
 from functrans.numpy.joining import *
 from functrans.numpy.manipulation import *
 from functrans.numpy.mathematics import *
@@ -42,12 +48,15 @@ from functrans.numpy.sets import *
 from functrans.numpy.signals import *
 from functrans.numpy.sorting import *
 from functrans.numpy.statistics import *
+from functrans.numpy.ufunc_objects import *
 from functrans.numpy.ufuncs import *
 
 __all__ = ["e", "euler_gamma", "inf", "nan", "newaxis", "pi"]
+__all__ += bits.__all__
 __all__ += creation.__all__
 __all__ += dtypes.__all__
 __all__ += functional.__all__
+__all__ += grids.__all__
 __all__ += joining.__all__
 __all__ += manipulation.__all__
 __all__ += mathematics.__all__
@@ -61,7 +70,11 @@ __all__ += sets.__all__
 __all__ += signals.__all__
 __all__ += sorting.__all__
 __all__ += statistics.__all__
+__all__ += ufunc_objects.__all__
 __all__ += ufuncs.__all__
+
+__array_api_version__ = namespace.VERSIONS[-1]
+__array_namespace_info__ = namespace.NamespaceInfo
 
 
 def __getattr__(name: str) -> ModuleType:

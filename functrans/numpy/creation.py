@@ -1,126 +1,135 @@
-"""Making arrays, and asking about their types."""
+"""Making arrays from values, from a shape, and from outside data."""
 
 from __future__ import annotations
 
-import math
-import operator
 from typing import Any
 
 import numpy as np
+from numpy import (
+    array_repr,
+    array_str,
+    get_printoptions,
+    printoptions,
+    save,
+    savez,
+    set_printoptions,
+)
 
 from functrans.core import shapes
-from functrans.core.elementwise import convert, select
+from functrans.core.array import is_frozen
+from functrans.core.elementwise import convert
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
-from functrans.numpy.operands import as_shape, common_dtype, operand, owned
-from functrans.primitives.layout import Iota, iota
+from functrans.numpy.operands import as_shape, described, on_cpu, operand, owned, refuse
 
 __all__ = [
-    "arange",
-    "array",
-    "asarray",
-    "astype",
-    "copy",
-    "eye",
-    "full",
-    "full_like",
-    "iscomplexobj",
-    "linspace",
-    "ndim",
-    "ones",
-    "ones_like",
-    "result_type",
-    "shape",
-    "size",
-    "zeros",
-    "zeros_like",
-]
+    "array", "array_repr", "array_str", "asarray", "astype", "copy", "empty", "empty_like",
+    "from_dlpack", "frombuffer", "fromfile", "fromiter", "fromstring", "full", "full_like",
+    "get_printoptions", "load", "ones", "ones_like", "printoptions", "save", "savez",
+    "set_printoptions", "zeros", "zeros_like",
+]  # fmt: skip
 
 
-def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Value:
+def asarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+    device: Any = None,
+) -> Value:
     """`a` as an immutable array. A writable array is copied, so later writes do not reach it."""
-    return owned(a, dtype)
+    on_cpu("asarray", device)
+    refuse("asarray", order=None if order == "K" else order)
+    if copy is False and type(a) is not Tracer and not (is_frozen(a) and dtype in (None, a.dtype)):
+        raise ValueError("asarray: copy=False, but an immutable array of this needs a copy")
+    return owned(np.asarray(a) if isinstance(a, memoryview | bytearray) else a, dtype)
 
 
-def array(object: Any, dtype: Any = None, copy: bool | None = True, ndmin: int = 0) -> Value:
-    x = owned(object, dtype)
+def array(
+    object: Any,
+    dtype: Any = None,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    *,
+    device: Any = None,
+) -> Value:
+    """As `asarray`. Nothing can tell an immutable array from its copy, so `copy` has no effect."""
+    x = asarray(object, dtype, order, device=device)
     return shapes.with_rank(x, max(ndmin, x.ndim))
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = False) -> Value:
+def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Value:
+    on_cpu("astype", device)
     return adopt(convert(operand(x), supported_dtype(dtype)))
 
 
-def copy(a: Any) -> Value:
-    return owned(a)
+def copy(a: Any, order: str | None = None) -> Value:
+    return asarray(a, order=order)
 
 
-def result_type(*args: Any) -> np.dtype:
-    is_dtype = lambda x: isinstance(x, np.dtype | type | str)
-    return common_dtype(*(np.empty(0, x) if is_dtype(x) else x for x in args))
-
-
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Value:
+    on_cpu("full", device)
     return adopt(shapes.broadcast_to(operand(fill_value, dtype), as_shape(shape)))
 
 
-def zeros(shape: Any, dtype: Any = None) -> Value:
-    return full(shape, 0, dtype or float)
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:
+    return full(shape, 0.0, dtype, device=device)
 
 
-def ones(shape: Any, dtype: Any = None) -> Value:
-    return full(shape, 1, dtype or float)
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:
+    return full(shape, 1.0, dtype, device=device)
 
 
-def full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Value:
-    a = a if hasattr(a, "shape") and hasattr(a, "dtype") else operand(a)
-    return full(
-        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
-    )
+def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:
+    """Zeros, since an immutable array cannot be filled in later."""
+    return zeros(shape, dtype, device=device)
 
 
-def zeros_like(a: Any, dtype: Any = None, shape: Any = None) -> Value:
-    return full_like(a, 0, dtype, shape)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Any = None
+) -> Value:
+    a = described(a)
+    dtype = a.dtype if dtype is None else dtype
+    return full(a.shape if shape is None else shape, fill_value, dtype, device=device)
 
 
-def ones_like(a: Any, dtype: Any = None, shape: Any = None) -> Value:
-    return full_like(a, 1, dtype, shape)
+def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Value:
+    return full_like(a, 0, dtype, shape, device=device)
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Value:
-    shape = as_shape((N, N if M is None else M))
-    return convert(iota(shape, 0) + k == iota(shape, 1), supported_dtype(dtype))
+def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Value:
+    return full_like(a, 1, dtype, shape, device=device)
 
 
-def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Value:
-    plain = [x.item() if type(x) is Tracer else x for x in (start, stop, step)]
-    if stop is None and step is None and type(plain[0]) is int:
-        return Iota(max(plain[0], 0), supported_dtype(dtype or int))()
-    return owned(np.arange(*plain, dtype=dtype))
+def empty_like(
+    prototype: Any, dtype: Any = None, shape: Any = None, *, device: Any = None
+) -> Value:
+    return zeros_like(prototype, dtype, shape, device=device)
 
 
-def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Value:
-    dtype = common_dtype(start, stop, 1.0)
-    start, stop = owned(start, dtype), owned(stop, dtype)
-    steps = shapes.reshape(
-        Iota(operator.index(num), dtype)(), (num, *[1] * max(start.ndim, stop.ndim))
-    )
-    points = steps * ((stop - start) / max(num - endpoint, 1)) + start
-    return select(steps == num - 1, stop, points) if endpoint and num > 1 else points
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Value:
+    return asarray(x if type(x) is Tracer else np.from_dlpack(x), copy=copy, device=device)
 
 
-def shape(a: Any) -> tuple[int, ...]:
-    return operand(a).shape
+def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Value:
+    return owned(np.frombuffer(buffer, dtype, count, offset))
 
 
-def ndim(a: Any) -> int:
-    return len(shape(a))
+def fromfile(*args: Any, **kwargs: Any) -> Value:
+    return owned(np.fromfile(*args, **kwargs))
 
 
-def size(a: Any, axis: int | None = None) -> int:
-    return math.prod(shape(a)) if axis is None else shape(a)[axis]
+def fromiter(*args: Any, **kwargs: Any) -> Value:
+    return owned(np.fromiter(*args, **kwargs))
 
 
-def iscomplexobj(x: Any) -> bool:
-    return operand(x).dtype.kind == "c"
+def fromstring(string: str, dtype: Any = float, count: int = -1, *, sep: str) -> Value:
+    return owned(np.fromstring(string, dtype, count, sep=sep))
+
+
+def load(file: Any, *args: Any, **kwargs: Any) -> Any:
+    loaded = np.load(file, *args, **kwargs)
+    return owned(loaded) if isinstance(loaded, np.ndarray) else loaded

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy import (
-    can_cast,
     character,
     complexfloating,
     dtype,
@@ -84,6 +83,10 @@ def finfo(dtype: Any) -> np.finfo:
 
 def iinfo(int_type: Any) -> np.iinfo:
     return np.iinfo(int if type(int_type) is int else _dtype_of(int_type))
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
+    return np.can_cast(_dtype_of(from_), to, casting)
 
 
 def isdtype(dtype: Any, kind: Any) -> builtins.bool:

@@ -29,13 +29,13 @@ from functrans.numpy.ufuncs import (
     real,
     subtract,
 )
-from functrans.primitives import arithmetic
+from functrans.primitives import arithmetic, numbers
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "deg2rad", "degrees", "divmod",
     "fabs", "float_power", "fmax", "fmin", "heaviside", "isclose", "iscomplex", "isfinite", "isinf",
     "isneginf", "isposinf", "isreal", "modf", "nan_to_num", "rad2deg", "radians", "reciprocal",
-    "round", "signbit",
+    "round", "signbit", "sinc",
 ]  # fmt: skip
 
 
@@ -142,6 +142,13 @@ def angle(z: Any, deg: bool = False) -> Value:
     (z,) = inexact(z)
     turn = ufuncs.arctan2(imag(z), real(z))
     return rad2deg(turn) if deg else turn
+
+
+def sinc(x: Any, /) -> Value:
+    """`sin(pi x) / (pi x)`, with accurate derivatives of every order at and near 0."""
+    return numbers.Sinc()(
+        multiply(x if operand(x).dtype.kind in "fc" else operand(x, float), math.pi)
+    )
 
 
 def _modf(x: Value) -> tuple[Value, Value]:

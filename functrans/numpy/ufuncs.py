@@ -1,4 +1,7 @@
-"""The elementwise functions that are one primitive each, or nearly."""
+"""The elementwise functions that are one primitive each, or nearly.
+
+Those that `__all__` leaves out, such as `add`, are exported with methods by `ufunc_objects`.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +20,15 @@ from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy.operands import kind_of, operand, owned, promoted
-from functrans.primitives import arithmetic, elementary
+from functrans.primitives import arithmetic, elementary, numbers
 from functrans.primitives import tanh as hyperbolic
 from functrans.primitives.indexing import Check
 
 __all__ = [
     "abs",
     "absolute",
-    "add",
+    "acos",
+    "acosh",
     "arccos",
     "arccosh",
     "arcsin",
@@ -32,9 +36,15 @@ __all__ = [
     "arctan",
     "arctan2",
     "arctanh",
-    "bitwise_and",
-    "bitwise_or",
-    "bitwise_xor",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_right_shift",
     "cbrt",
     "ceil",
     "clip",
@@ -50,12 +60,15 @@ __all__ = [
     "expm1",
     "floor",
     "floor_divide",
+    "fmod",
+    "gcd",
     "greater",
     "greater_equal",
     "hypot",
     "imag",
     "invert",
     "isnan",
+    "lcm",
     "left_shift",
     "less",
     "less_equal",
@@ -63,16 +76,8 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
-    "logaddexp",
-    "logical_and",
     "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
     "mod",
-    "multiply",
-    "negative",
     "not_equal",
     "positive",
     "pow",
@@ -86,16 +91,16 @@ __all__ = [
     "sinh",
     "sqrt",
     "square",
-    "subtract",
     "tan",
     "tanh",
     "true_divide",
     "trunc",
     "where",
-]
+]  # fmt: skip
 
 #: Constant exponents up to this size are multiplied out.
 SMALL_EXPONENT = 16
+_REAL = (float, int)
 
 
 @cache
@@ -121,9 +126,25 @@ def cast_for(ufunc: np.ufunc, *values: Any) -> list[Value]:
 def like_ufunc(ufunc: np.ufunc, apply: Callable[..., Value]) -> Any:
     """A function that promotes as `ufunc` does, and then calls `apply`."""
 
-    def function(*values: Any) -> Value:
-        return apply(*cast_for(ufunc, *values))
+    # Most calls are on tracers that need no cast, and tracing time is mostly spent here.
+    uncast = {np.dtype(c) for c in "fd" if any(t.startswith(c * ufunc.nin) for t in ufunc.types)}
 
+    def unary(x: Any, /) -> Value:
+        if type(x) is Tracer and x.dtype in uncast:
+            return apply(x)
+        return apply(*cast_for(ufunc, x))
+
+    def binary(x1: Any, x2: Any, /) -> Value:
+        if type(x1) is Tracer and (dtype := x1.dtype) in uncast:
+            if type(x2) is Tracer and x2.dtype is dtype:
+                return apply(x1, x2)
+            if type(x2) in _REAL:
+                return apply(x1, dtype.type(x2))
+        elif type(x1) in _REAL and type(x2) is Tracer and x2.dtype in uncast:
+            return apply(x2.dtype.type(x1), x2)
+        return apply(*cast_for(ufunc, x1, x2))
+
+    function = unary if ufunc.nin == 1 else binary
     function.__name__ = function.__qualname__ = ufunc.__name__
     function.__doc__ = f"Elementwise, as `numpy.{ufunc.__name__}`."
     return function
@@ -138,6 +159,9 @@ divide, floor_divide = _plain(arithmetic.divide), _plain(arithmetic.floor_divide
 remainder, negative = _plain(arithmetic.remainder), _plain(arithmetic.negative)
 absolute, copysign = _plain(arithmetic.absolute), _plain(elementary.copysign)
 maximum, minimum = _plain(arithmetic.maximum), _plain(arithmetic.minimum)
+fmod, gcd, lcm, logaddexp2 = map(
+    _plain, (numbers.fmod, numbers.gcd, numbers.lcm, numbers.logaddexp2)
+)
 positive = like_ufunc(np.positive, adopt)
 square = like_ufunc(np.square, arithmetic.IntegerPower(2))
 
@@ -201,7 +225,8 @@ def _comparison(ufunc: np.ufunc, primitive: arithmetic.Formula, *, swapped: bool
     def compare(x1: Any, x2: Any, /) -> Value:
         values = (x2, x1) if swapped else (x1, x2)
         kinds = [np.dtype(kind_of(x)) for x in values]
-        if kinds[0] == kinds[1] or not builtins.all(dtype.kind in "iu" for dtype in kinds):
+        alike = kinds[0] == kinds[1] and not any(type(v) is int and v >= 2**63 for v in values)
+        if alike or not builtins.all(dtype.kind in "iu" for dtype in kinds):
             return primitive(*promoted(*values))
         # Integers compare by value, even where no one dtype holds both.
         x, y = (np.uint64(v) if type(v) is int and v >= 2**63 else operand(v) for v in values)
@@ -214,8 +239,8 @@ def _comparison(ufunc: np.ufunc, primitive: arithmetic.Formula, *, swapped: bool
         if (dtype := np.promote_types(x.dtype, y.dtype)).kind != "f":
             return primitive(convert(x, dtype), convert(y, dtype))
         signs = [convert(arithmetic.less(v, v.dtype.type(0)), INDEX) for v in (y, x)]
-        alike = primitive(*(convert(v, np.dtype(np.uint64)) for v in (x, y)))
-        return select(arithmetic.equal(*signs), alike, primitive(*signs))
+        unsigned = primitive(*(convert(v, np.dtype(np.uint64)) for v in (x, y)))
+        return select(arithmetic.equal(*signs), unsigned, primitive(*signs))
 
     compare.__name__ = compare.__qualname__ = ufunc.__name__
     compare.__doc__ = f"Elementwise, as `numpy.{ufunc.__name__}`."
@@ -259,14 +284,40 @@ def isnan(x: Any, /) -> Value:
     return not_equal(x, x)
 
 
-def where(condition: Any, x: Any, y: Any, /) -> Value:
-    """`x` where `condition` holds, and `y` elsewhere. The other has no part in a derivative."""
+def where(
+    condition: Any,
+    x: Any = None,
+    y: Any = None,
+    /,
+    *,
+    size: int | None = None,
+    fill_value: Any = None,
+) -> Value:
+    """`x` where `condition` holds, and `y` elsewhere. The other has no part in a derivative.
+
+    With neither, it is `nonzero`.
+    """
+    if x is None and y is None:
+        from functrans.numpy.searching import nonzero
+
+        return nonzero(condition, size=size, fill_value=fill_value)
+    if x is None or y is None or size is not None or fill_value is not None:
+        raise ValueError("where takes both x and y, or else neither, with size and fill_value")
     return select(operand(condition, BOOL), *promoted(x, y))
 
 
 def clip(arr: Any, /, min: Any = None, max: Any = None) -> Value:
+    if operand(arr).dtype.kind in "iu" and type(arr) is not int:
+        # A bound past the range of the dtype clips nothing.
+        limits = np.iinfo(operand(arr).dtype)
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
     arr = owned(arr) if min is None else maximum(arr, min)
     return arr if max is None else minimum(arr, max)
 
 
 abs, true_divide, mod, pow, conj = absolute, divide, remainder, power, conjugate
+acos, asin, atan, atan2 = arccos, arcsin, arctan, arctan2
+acosh, asinh, atanh = arccosh, arcsinh, arctanh
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
+bitwise_not = bitwise_invert = invert
