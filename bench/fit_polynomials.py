@@ -40,6 +40,11 @@ def odd(formula: str, exact: Callable, stop: float, tolerance: float = 0.1) -> F
     return Fit(formula, exact, lambda x: x, lambda x: x**3, lambda x: x**2, 0, stop, tolerance)
 
 
+def erfinv_ratio(w: mp.mpf) -> mp.mpf:
+    x = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(x) / x
+
+
 def fits(dtype: type) -> dict[str, Fit]:
     double = dtype is np.float64
     same, zero, one = (lambda x: x), (lambda x: 0), (lambda x: 1)
@@ -81,6 +86,17 @@ def fits(dtype: type) -> dict[str, Fit]:
             "(a + 1/2) exp(a²) erfc(a) = 1/2 + P((a - 4) / (a + 4))",
             lambda a: (a + 0.5) * mp.exp(a**2) * mp.erfc(a),
             *(lambda a: 0.5, one, lambda a: (a - 4) / (a + 4), 0, 27.5 if double else 10.5),
+            tolerance=0.3,
+        ),
+        "ERFINV": Fit(
+            "erfinv(x) / x = √π/2 + w P(w - 3), with w = -log(1 - x²) below 7",
+            *(erfinv_ratio, lambda w: float(dtype(mp.sqrt(mp.pi) / 2)), same, lambda w: w - 3),
+            *(0, 7),
+            tolerance=0.5,
+        ),
+        "ERFINV_TAIL": Fit(
+            "erfinv(x) / x = √w + P(√w - 4), for the larger w",
+            *(erfinv_ratio, mp.sqrt, one, lambda w: mp.sqrt(w) - 4, 7, 36.1 if double else 16),
             tolerance=0.3,
         ),
     }

@@ -41,4 +41,6 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "arctan2": trigonometric.arctan2,
     "erf": gaussian.erf,
     "erfc": gaussian.erfc,
+    "erfinv": gaussian.erfinv,
+    "ndtri": gaussian.ndtri,
 }

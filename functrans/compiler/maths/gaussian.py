@@ -1,10 +1,13 @@
-"""The error function and its complement."""
+"""The error function, its complement, and the inverses."""
 
 from __future__ import annotations
 
-from functrans.compiler.maths.coefficients import ERF, ERFC
+import math
+
+from functrans.compiler.maths.coefficients import ERF, ERFC, ERFINV, ERFINV_TAIL
 from functrans.compiler.maths.exponential import expm1_below_overflow, precise_exp
 from functrans.compiler.maths.floats import at_most, polynomial
+from functrans.compiler.maths.logarithm import log
 from functrans.core.scalar import Expr, fma, select
 
 # By itemsize: where erf has reached 1, and erfc 0. The polynomials are fitted up to these.
@@ -32,3 +35,21 @@ def erfc(x: Expr) -> Expr:
     exponent = -a * a
     upper = ratio * precise_exp(exponent, fma(-a, a, -exponent))
     return select(x < 0, 2 - upper, upper)
+
+
+def _inverse(x: Expr, one_minus_square: Expr) -> Expr:
+    """erfinv(x), as x times a smooth function of `w = -log(1 - x²)`. The variable is M. Giles's."""
+    w = -log(one_minus_square)
+    root = w.unary("sqrt")
+    centre = fma(w, polynomial(w - 3, ERFINV), math.sqrt(math.pi) / 2)
+    tail = root + polynomial(root - 4, ERFINV_TAIL)
+    return x * select(w < 7, centre, select(w < math.inf, tail, w))
+
+
+def erfinv(x: Expr) -> Expr:
+    return _inverse(x, fma(-x, x, 1))
+
+
+def ndtri(p: Expr) -> Expr:
+    """The normal quantile, for p from a quarter of epsilon, where the fits end, up to 1."""
+    return math.sqrt(2) * _inverse(fma(p, 2, -1), 4 * fma(-p, p, p))

@@ -1,0 +1,174 @@
+"""The gamma function and its kin."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+import functrans.numpy as jnp
+from functrans.core.types import Value
+from functrans.numpy.operands import inexact, operand, refuse
+from functrans.primitives import special
+from functrans.primitives.special import BERNOULLI, from_scipy, power_series
+from functrans.scipy.special.operands import apply
+
+__all__ = [
+    "bernoulli",
+    "beta",
+    "betaln",
+    "comb",
+    "digamma",
+    "factorial",
+    "gamma",
+    "gammaln",
+    "gammasgn",
+    "loggamma",
+    "multigammaln",
+    "poch",
+    "polygamma",
+    "psi",
+    "zeta",
+]
+
+_NODES, _WEIGHTS = (x.tolist() for x in np.polynomial.legendre.leggauss(4))
+_STIRLING = [b / ((2 * k + 2) * (2 * k + 1)) for k, b in enumerate(BERNOULLI)]
+
+
+def digamma_rise(x: Value, step: Value) -> Value:
+    """`digamma(x + step) - digamma(x)`. Over a short step that cancels, so integrate its slope."""
+    half = step / 2
+    slopes = (w * special.trigamma(x + half * (1 + node)) for node, w in zip(_NODES, _WEIGHTS))
+    difference = special.digamma(x + step) - special.digamma(x)
+    return jnp.where(jnp.abs(step) < 0.03 * x, half * sum(slopes), difference)
+
+
+def stirling_error(x: Value) -> Value:
+    """What `gammaln(x)` has beyond Stirling's formula, for x from 10."""
+    return power_series((1 / x) ** 2, _STIRLING) / x
+
+
+def log_gamma_ratio(x: Value, step: Value) -> Value:
+    """`gammaln(x + step) - gammaln(x)`, which as a difference cancels for a large x."""
+    end = x + step
+    far = (x - 0.5) * jnp.log1p(step / x) + step * (jnp.log(end) - 1)
+    far += stirling_error(end) - stirling_error(x)
+    near = special.gammaln(end) - special.gammaln(x)
+    return jnp.where((x > 20) & (end > x / 2), far, near)
+
+
+_gamma = from_scipy("gamma", lambda t, out, x: t * (out * special.digamma(x)), kinds="fc")
+_loggamma = from_scipy("loggamma", lambda t, out, x: t * special.digamma(x), kinds="fc")
+_gammasgn = from_scipy("gammasgn", lambda t, out, x: None)
+_riemann_zeta = from_scipy("_riemann_zeta", None)
+_betaln = from_scipy(
+    "betaln",
+    lambda t, out, a, b: t * -digamma_rise(a, b),
+    lambda t, out, a, b: t * -digamma_rise(b, a),
+)
+_beta = from_scipy(
+    "beta",
+    lambda t, out, a, b: t * (-out * digamma_rise(a, b)),
+    lambda t, out, a, b: t * (-out * digamma_rise(b, a)),
+)
+_poch = from_scipy(
+    "poch",
+    lambda t, out, z, m: t * (out * digamma_rise(z, m)),
+    lambda t, out, z, m: t * (out * special.digamma(z + m)),
+)
+_binom = from_scipy(
+    "binom",
+    lambda t, out, n, k: t * (out * digamma_rise(n - k + 1, k)),
+    lambda t, out, n, k: t * (out * digamma_rise(k + 1, n - 2 * k)),
+)
+
+
+def gamma(x: Any) -> Value:
+    """The gamma function."""
+    return apply(_gamma, x)
+
+
+def gammaln(x: Any) -> Value:
+    """`log|gamma(x)|`."""
+    return apply(special.gammaln, x)
+
+
+def gammasgn(x: Any) -> Value:
+    """The sign of `gamma(x)`."""
+    return apply(_gammasgn, x)
+
+
+def loggamma(x: Any) -> Value:
+    """The principal branch of the logarithm of the gamma function."""
+    return apply(_loggamma, x)
+
+
+def digamma(x: Any) -> Value:
+    """The derivative of `gammaln`."""
+    return apply(special.digamma, x)
+
+
+psi = digamma
+
+
+def polygamma(n: Any, x: Any) -> Value:
+    """The derivative of `digamma` of the integer order `n`."""
+    if operand(n).dtype.kind not in "iu":
+        raise ValueError(f"polygamma: the order must be an integer, not {operand(n).dtype}")
+    (x,) = inexact(x)
+    if type(n) is int and n in (0, 1):
+        return special.trigamma(x) if n else special.digamma(x)
+    n = jnp.asarray(n, x.dtype)
+    higher = (2 * (n % 2) - 1) * _gamma(n + 1) * special.hurwitz_zeta(n + 1, x)
+    return jnp.where(n == 0, special.digamma(x), higher)
+
+
+def zeta(x: Any, q: Any = None) -> Value:
+    """Hurwitz's zeta function, or without `q` Riemann's. It has derivatives by `q` only."""
+    return apply(_riemann_zeta, x) if q is None else apply(special.hurwitz_zeta, x, q)
+
+
+def multigammaln(a: Any, d: int) -> Value:
+    """The logarithm of the multivariate gamma function in `d` dimensions."""
+    (a,), d = inexact(a), operator.index(d)
+    terms = special.gammaln(a[..., None] - jnp.arange(d, dtype=a.dtype) / 2)
+    return jnp.sum(terms, -1) + d * (d - 1) / 4 * math.log(math.pi)
+
+
+def beta(a: Any, b: Any) -> Value:
+    """`gamma(a) gamma(b) / gamma(a + b)`."""
+    return apply(_beta, a, b)
+
+
+def betaln(a: Any, b: Any) -> Value:
+    """`log|beta(a, b)|`."""
+    return apply(_betaln, a, b)
+
+
+def poch(z: Any, m: Any) -> Value:
+    """The rising factorial, `gamma(z + m) / gamma(z)`."""
+    return apply(_poch, z, m)
+
+
+def factorial(n: Any, exact: bool = False) -> Value:
+    """`gamma(n + 1)`, and 0 for a negative n."""
+    refuse("factorial", exact=exact or None)
+    n, _ = inexact(n, 0.0)
+    return jnp.where(n < 0, 0, _gamma(n + 1))
+
+
+def comb(N: Any, k: Any, *, repetition: bool = False) -> Value:
+    """The number of ways to choose `k` of `N` things, as a float."""
+    n, k, _ = inexact(N, k, 0.0)
+    if repetition:
+        return jnp.where((k == 0) & (n == 0), 1, comb(n + k - 1, k))
+    return jnp.where((k > n) | (n < 0) | (k < 0), 0, _binom(n, k))
+
+
+def bernoulli(n: int) -> Value:
+    """The Bernoulli numbers up to and including number `n`."""
+    from scipy.special import bernoulli
+
+    return jnp.asarray(bernoulli(operator.index(n)))
