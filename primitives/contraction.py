@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from functrans.compiler import native
 from functrans.core import masks
 from functrans.core.errors import DifferentiationError
 from functrans.core.index import Position
@@ -18,11 +19,14 @@ from functrans.core.scalar import Element, Expr
 from functrans.core.shapes import Stored, Transpose, reshape, transpose
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Value
+from functrans.primitives.layout import Pad, take_range
 
 Labels: TypeAlias = tuple[int, ...]
 
-#: From this many multiplications on, BLAS's packing and blocking repay their overhead.
-BLAS_PRODUCTS = 2**24
+#: From this many multiplications on, BLAS's blocking for every cache repays loading it.
+BLAS_PRODUCTS = 2**28
+#: A matrix of more bytes than this does not stay in the first cache, and is read in panels.
+PANELLED_BYTES = 2**15
 
 
 def contract(
@@ -114,16 +118,41 @@ class Contract(Primitive):
         threshold = BLAS_PRODUCTS if x.dtype.kind == "f" else 2**12
         if x.dtype.kind in "fc" and m * k * n >= threshold and min(m, k, n) >= 16:
             return self._by_blas(x, y)
-        if min(m, n) < 8 or k <= 4 or self.left[-1] in self.out or self.right[-1] in self.out:
+        if min(m, n) < 8 or k <= 4:
             return None
-        # Both operands run along the sum in memory, so vector lanes would have to be added
-        # together for every result. Turning the smaller operand round costs less.
-        (small, labels), other = sorted([(x, self.left), (y, self.right)], key=lambda z: z[0].size)
-        free = max((k for k in labels if k not in other[1]), key=extents.__getitem__)
-        turned = [*(k for k in labels if k != free), free]
-        return contract(
-            *other, Stored()(transpose(small, map(labels.index, turned))), turned, self.out
-        )
+        # Vector lanes run along one free axis: the result's last if possible, for its stores.
+        free = [label for label in self.out if (label in self.left) != (label in self.right)]
+        along = max(free[::-1], key=lambda label: min(extents[label], 8))
+        (z, labels), other = [(x, self.left), (y, self.right)][:: 1 if along in self.left else -1]
+        width = native.host().vector_bytes * 2 // z.dtype.itemsize
+        is_large = k * extents[along] * z.dtype.itemsize > PANELLED_BYTES
+        if is_large and min(m, n) >= 32 and extents[along] > 2 * width:
+            return self._in_panels(*other, z, labels, along, width)
+        if labels[-1] == along or (other[1][-1] in free and extents[other[1][-1]] >= width):
+            return None
+        # Otherwise lanes would run along the sum, and be added together for every result.
+        turned = [*(label for label in labels if label != along), along]
+        stored = Stored()(transpose(z, map(labels.index, turned)))
+        return contract(*other, stored, turned, self.out)
+
+    def _in_panels(
+        self, x: Value, left: Labels, y: Value, right: Labels, along: int, width: int
+    ) -> Value:
+        """Copy `y` into strips that are one tile wide, so that the inner loop reads it in order."""
+        axis, extent = right.index(along), y.shape[right.index(along)]
+        count = -(-extent // width)
+        if extent % width:
+            padded = (*y.shape[:axis], count * width, *y.shape[axis + 1 :])
+            y = Pad(tuple(map(range, y.shape)), padded)(y, y.dtype.type(0))
+        y = reshape(y, (*y.shape[:axis], count, width, *y.shape[axis + 1 :]))
+        rest = [k for k in range(y.ndim) if k not in (axis, axis + 1)]
+        panels = Stored()(transpose(y, (axis, *rest, axis + 1)))
+        at, panel = self.out.index(along), len({*left, *right})
+        out = (*self.out[:at], panel, *self.out[at:])
+        strips = (panel, *(label for label in right if label != along), along)
+        product = Panelled(left, strips, out)(x, panels)
+        shape = (*product.shape[:at], count * width, *product.shape[at + 2 :])
+        return take_range(reshape(product, shape), at, range(extent))
 
     def _by_blas(self, x: Value, y: Value) -> Value:
         (batch, rows, summed, columns), extents = self._roles(), self._extents(x, y)
@@ -156,6 +185,12 @@ class Contract(Primitive):
 
         domain = tuple(extents[label] for label in order)
         return reduction(domain, out, term, "add", x.dtype, alone=not covering)
+
+
+class Panelled(Contract):
+    """A contraction whose second operand is already laid out for the compiler."""
+
+    expand = simplify = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ class Compiled:
             key = key + len(args) if isinstance(key, int) and key < 0 else key
             if key in dynamic:
                 statics.append((key, self._static_key(key, dynamic.pop(key))))
-        leaves, structure = tree.flatten(tuple(dynamic.values()))
+        leaves, structure = tree.flatten_as_is(tuple(dynamic.values()))
         return leaves, (structure, tuple(kwargs), tuple(statics)), dynamic
 
     def _static_key(self, key: int | str, value: Any) -> Hashable:
@@ -196,7 +196,7 @@ class Compiled:
                 logging.getLogger("functrans").warning("%s is traced, because %s", subject, reason)
 
             def call(inputs: list[Tracer]) -> Tree:
-                replaced = dict(zip(dynamic, structure.unflatten(inputs)))
+                replaced = dict(zip(dynamic, tree.in_key_order(structure).unflatten(inputs)))
                 return call_with_replaced(subject.function, args, kwargs, replaced)
 
             explain = lambda position: f"the argument {names()[position]} of {subject}{_ADVICE}"

@@ -10,7 +10,7 @@ import numpy as np
 from functrans.compiler.instructions import cast, load, operate, store
 from functrans.compiler.ir import Function, Reg, index_vector, literal, type_name, type_suffix
 from functrans.compiler.steps import Buffer
-from functrans.core.index import Affine, Counter, Index, Lookup, bounds, terms_of
+from functrans.core.index import Affine, Counter, Index, Lookup, terms_of
 from functrans.core.scalar import BOOL, INDEX, Expr
 
 #: Readable bytes on each side of the arena. A padded or shifted read may stray that far from a
@@ -120,9 +120,9 @@ def read(f: Function, address: Address, dtype: np.dtype, place: Place, size: int
     )
 
 
-def guarded_size(buffer: Buffer, address: Address, dtype: np.dtype, offset: Index) -> int:
-    """The `size` that `read` needs for this offset, which is 0 if every read is safe."""
-    size, (low, high) = buffer.type.nbytes // dtype.itemsize, bounds(offset)
+def guarded_size(buffer: Buffer, address: Address, dtype: np.dtype, reach: tuple[int, int]) -> int:
+    """The `size` that `read` needs for offsets in `reach`, which is 0 if every read is safe."""
+    size, (low, high) = buffer.type.nbytes // dtype.itemsize, reach
     stray = max(-low, high - size + 1) * dtype.itemsize
     return size if stray > MARGIN * address.in_arena else 0
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 import gc
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +17,9 @@ from functrans.compiler.cache import program_folder
 from functrans.compiler.entry import NUMBERS, Header, Record
 from functrans.compiler.expansion import expanded
 from functrans.compiler.frame import Failure, write_program
+from functrans.compiler.memory import STACK_BYTES
 from functrans.compiler.scheduling import schedule
+from functrans.compiler.steps import Copy, Nest, Step
 from functrans.core.array import Array
 from functrans.core.interpret import run
 from functrans.core.jaxpr import Jaxpr
@@ -59,6 +62,20 @@ class Program:
         self.block = schedule(self.jaxpr, self.target.vector_bytes)
         self.text, self.failures, self.linked = write_program(self.block)
 
+    def profile(self, arguments: Sequence[Value], runs: int) -> list[tuple[Step, float, float]]:
+        """Each step that is not straight-line code, with its seconds and its runs in one call."""
+        steps = [step for step in self.block.walk() if not isinstance(step, Nest) or step.counters]
+        clocks = {step: np.zeros(2, np.int64) for step in steps if not _is_tiny_copy(step)}
+        timed = copy.copy(self)
+        timed.text, timed.failures, timed.linked = write_program(self.block, clocks)
+        entry = timed.load()
+        samples = []
+        for _ in range(runs + 1):
+            call_with(entry, *arguments)
+            samples.append([clock.copy() for clock in clocks.values()])
+        typical = np.median(np.diff(samples, axis=0), axis=0)
+        return [(step, ns / 1e9, count) for step, (ns, count) in zip(clocks, typical)]
+
     def load(self, weak: Sequence[bool] = (), *, single: bool = False) -> Callable[..., Any]:
         """A builtin that returns a list of frozen Arrays, or with `single` the only one.
 
@@ -85,6 +102,10 @@ class Program:
         # A builtin keeps its "module" alive, whatever that is.
         owned = (library, shapes, self.consts, fail, self.linked)
         return _new_builtin(_method_definition(), np.array(words, np.uint64).tobytes(), owned)
+
+
+def _is_tiny_copy(step: Step) -> bool:
+    return isinstance(step, Copy) and step.target.type.nbytes <= STACK_BYTES
 
 
 def _record(type_: ArrayType, shape: np.ndarray, weak: bool) -> Record:

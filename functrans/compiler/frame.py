@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from functrans.compiler.addressing import Address
-from functrans.compiler.instructions import call_loop, load, operate
-from functrans.compiler.ir import Function, Module, literal, type_name
+from functrans.compiler.instructions import call_loop, load, operate, store
+from functrans.compiler.ir import Function, Module, Reg, literal, type_name
 from functrans.compiler.nests import write_nest
 from functrans.compiler.steps import Block, Buffer, Call, Copy, Loop, Nest, Step, Switch
 from functrans.compiler.strategy import THREADED_WORK
@@ -33,12 +34,15 @@ class Failure(NamedTuple):
     message: str
 
 
-def write_program(block: Block) -> tuple[str, list[Failure], dict[str, tuple[int, Any]]]:
+def write_program(
+    block: Block, clocks: Mapping[Step, np.ndarray] = {}
+) -> tuple[str, list[Failure], dict[str, tuple[int, Any]]]:
     """IR that exports `int32 run(void **words)`, its failures from status 1 on, and `Frame.linked`.
 
     The words are the inputs, the outputs, the arena, and room for a failure's number.
+    A step that has one of `clocks`, two int64s, adds its nanoseconds and its runs to them.
     """
-    frame = Frame(count := len(block.inputs) + len(block.outputs))
+    frame = Frame(count := len(block.inputs) + len(block.outputs), clocks)
     f = frame.f
     *arrays, arena = (
         f.let(f"load ptr, ptr {f.offset('%words', k, 'ptr')}") for k in range(count + 1)
@@ -49,10 +53,36 @@ def write_program(block: Block) -> tuple[str, list[Failure], dict[str, tuple[int
     return f.module.text(), frame.failures, frame.linked
 
 
+def _write_task(f: Function, nest: Nest, addresses: dict[Buffer, Address]) -> None:
+    """The body of a task for the thread pool. Its units are pieces, and its words `addresses`."""
+    assert nest.strategy
+    outer = nest.strategy.order[0]
+    step = nest.strategy.step(outer)
+    trips = -(-nest.counters[outer].extent // step)
+
+    def start_of(piece: str) -> str:
+        trip = f.let(f"udiv i64 {f.let(f'mul i64 {piece}, {trips}')}, {nest.pieces}")
+        return f.let(f"mul i64 {trip}, {step}")
+
+    # Pieces that have no sums of their own can run as one.
+    with f.count("%begin", "%end") if nest.partials else nullcontext("%begin") as piece:
+        for position, (root, address) in enumerate(addresses.items()):
+            pointer = f.let(f"load ptr, ptr {f.offset('%words', position, 'ptr')}")
+            if root in nest.partials:
+                pointer = f.offset(pointer, piece, f"[{root.type.nbytes // nest.pieces} x i8]")
+            addresses[root] = address._replace(pointer=pointer)
+        last = f.let(f"add i64 {piece}, 1") if nest.partials else "%end"
+        write_nest(
+            f, nest, lambda buffer: addresses[buffer.root], (start_of(piece), start_of(last))
+        )
+    f.do("ret i32 1")
+
+
 class Frame:
     """The program's main function. Its public methods are what a `Routine` may use."""
 
-    def __init__(self, arrays: int) -> None:
+    def __init__(self, arrays: int, clocks: Mapping[Step, np.ndarray]) -> None:
+        self._clocks = clocks
         self.f = f = Function(Module())
         self.failures: list[Failure] = []
         #: Symbols of this program alone, each with its address and the object that owns that.
@@ -67,7 +97,24 @@ class Frame:
         for buffer, offset in block.offsets.items():
             self._addresses[buffer] = Address(self.f.offset(arena, offset), in_arena=True)
         for step in block.steps:
-            self._step(step)
+            if step in self._clocks:
+                self._timed(step)
+            else:
+                self._step(step)
+
+    def _now(self) -> Reg:
+        f, moment = self.f, self.f.slot("[2 x i64]")
+        f.call("clock_gettime", "i32", f"i32 {time.CLOCK_MONOTONIC}", f"ptr {moment}")
+        seconds, nanoseconds = (load(f, f.offset(moment, k, "i64"), INDEX) for k in (0, 1))
+        return operate(f, "add", operate(f, "mul", seconds, literal(10**9)), nanoseconds)
+
+    def _timed(self, step: Step) -> None:
+        f, start = self.f, self._now()
+        self._step(step)
+        clock = self.link(self._clocks[step].ctypes.data, self._clocks[step])
+        for word, gain in enumerate((operate(f, "sub", self._now(), start), literal(1))):
+            pointer = f.offset(clock, word, "i64")
+            store(f, pointer, operate(f, "add", load(f, pointer, INDEX), gain))
 
     def _address(self, buffer: Buffer) -> Address:
         root = buffer.root
@@ -95,41 +142,21 @@ class Frame:
                 self._switch(step)
 
     def _nest(self, nest: Nest) -> None:
+        """Nests are functions of their buffers, so that those with the same code share one."""
         roots = list(dict.fromkeys(buffer.root for buffer in nest.buffers))
-        inside = {
-            root: self._address(root)._replace(pointer=f"%p{k}") for k, root in enumerate(roots)
-        }
-        f, span = Function(self.f.module), ("%start", "%stop") if nest.pieces > 1 else None
-        write_nest(f, nest, lambda buffer: inside[buffer.root], span)
+        f, pointers = Function(self.f.module), self._pointers(roots)
+        inside = {root: self._address(root) for root in roots}
+        if nest.pieces > 1:
+            _write_task(f, nest, inside)
+            task = f.module.define("task", f, "i32", "ptr %words, i64 %begin, i64 %end")
+            self._run_task(task, self._words(pointers), nest.pieces, nest.work)
+            return
+        inside = {root: inside[root]._replace(pointer=f"%p{k}") for k, root in enumerate(roots)}
+        write_nest(f, nest, lambda buffer: inside[buffer.root])
         f.do("ret void")
-        parameters = [f"ptr {address.pointer}" for address in inside.values()]
-        parameters += [f"i64 {name}" for name in span or ()]
-        callee = f.module.define("nest", f, "void", ", ".join(parameters))
-        if span:
-            task = self._task(nest, roots, callee)
-            self._run_task(task, self._words(self._pointers(roots)), nest.pieces, nest.work)
-        else:
-            self.f.do(f"call void {callee}({', '.join(f'ptr {p}' for p in self._pointers(roots))})")
-
-    def _task(self, nest: Nest, roots: Sequence[Buffer], callee: str) -> str:
-        """A task for the thread pool, whose units are the nest's pieces."""
-        assert nest.strategy
-        f, outer = Function(self.f.module), nest.strategy.order[0]
-        step = nest.strategy.step(outer)
-        trips = -(-nest.counters[outer].extent // step)
-        with f.count("%begin", "%end") as piece:
-            arguments = []
-            for position, root in enumerate(roots):
-                pointer = f.let(f"load ptr, ptr {f.offset('%words', position, 'ptr')}")
-                if root in nest.partials:
-                    pointer = f.offset(pointer, piece, f"[{root.type.nbytes // nest.pieces} x i8]")
-                arguments.append(f"ptr {pointer}")
-            for edge in (piece, f.let(f"add i64 {piece}, 1")):
-                trip = f.let(f"udiv i64 {f.let(f'mul i64 {edge}, {trips}')}, {nest.pieces}")
-                arguments.append(f"i64 {f.let(f'mul i64 {trip}, {step}')}")
-            f.do(f"call void {callee}({', '.join(arguments)})")
-        f.do("ret i32 1")
-        return f.module.define("task", f, "i32", "ptr %words, i64 %begin, i64 %end")
+        parameters = ", ".join(f"ptr {address.pointer}" for address in inside.values())
+        callee = f.module.define("nest", f, "void", parameters)
+        self.f.do(f"call void {callee}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
 
     def _words(self, pointers: Sequence[str], integers: Sequence[int] = ()) -> str:
         entries = [f"ptr {pointer}" for pointer in pointers] + [f"i64 {n}" for n in integers]
@@ -147,14 +174,32 @@ class Frame:
 
     def _loop(self, loop: Loop) -> None:
         f, arena = self.f, self._address(loop.arena).pointer
-        arrays, verdict = [self._address(buffer) for buffer in loop.inputs], f.slot("i8")
+        homes, verdict = [self._address(buffer) for buffer in loop.inputs], f.slot("i8")
+        # For each carry with a twin: where it is now, and where the next step puts it.
+        slots = {position: (f.slot("ptr"), f.slot("ptr")) for position in loop.twins}
+        for position, twin in loop.twins.items():
+            for slot, address in zip(slots[position], (homes[position], self._address(twin))):
+                f.do(f"store ptr {address.pointer}, ptr {slot}")
         with f.forever() as done:
-            self.block(loop.test, [*arrays, Address(verdict)], arena)
+            sources, targets = list(homes), list(homes)
+            for position, (now, following) in slots.items():
+                sources[position], targets[position] = (
+                    homes[position]._replace(pointer=f.let(f"load ptr, ptr {slot}"))
+                    for slot in (now, following)
+                )
+            self.block(loop.test, [*sources, Address(verdict)], arena)
             f.leave_unless(load(f, verdict, BOOL).name, done)
-            self.block(loop.body, arrays, arena)
+            self.block(loop.body, sources + targets[len(homes) - len(loop.body.outputs) :], arena)
+            for position, (now, following) in slots.items():
+                f.do(f"store ptr {targets[position].pointer}, ptr {now}")
+                f.do(f"store ptr {sources[position].pointer}, ptr {following}")
             # Inner loops burn their own fuel.
             steps = loop.test.steps + loop.body.steps
             self._burn(sum(step.work for step in steps if math.isfinite(step.work)))
+        for position, twin in loop.twins.items():
+            last, home = f.let(f"load ptr, ptr {slots[position][0]}"), homes[position].pointer
+            with f.when(f.let(f"icmp ne ptr {last}, {home}")):
+                self.copy(last, home, twin.type.nbytes)
 
     def _burn(self, work: float) -> None:
         f = self.f
@@ -182,6 +227,11 @@ class Frame:
     def copy(self, source: str, target: str, size: int) -> None:
         operands = (f"ptr {target}", f"ptr {source}", f"i64 {size}", "i1 false")
         self.f.call("llvm.memcpy.p0.p0.i64", "void", *operands)
+
+    def clear(self, pointer: str, size: int) -> None:
+        self.f.call(
+            "llvm.memset.p0.i64", "void", f"ptr {pointer}", "i8 0", f"i64 {size}", "i1 false"
+        )
 
     def fail_if(
         self, condition: str, error: type[Exception], message: str, detail: str = "0"

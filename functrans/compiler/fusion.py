@@ -47,7 +47,7 @@ from functrans.core.shapes import read_broadcast
 from functrans.core.types import ArrayType, Shape
 
 #: What a stored element costs, in instructions: if the array stays in cache, and if it does not.
-STORE_COST, FAR_STORE_COST, CACHE_BYTES = 3, 8, 2**19
+STORE_COST, FAR_STORE_COST, CACHE_BYTES = 3, 8, 2**17
 #: What one more loop nest costs, in instructions.
 NEST_COST = 100
 #: How many instructions may be written out again, to avoid storing a value.
@@ -124,6 +124,7 @@ class _Fusion:
         self.numbers: dict[Step, int] = {}
         #: The nest that the formula being called is for.
         self.reader = Nest(())
+        self.equation: Equation | None = None
         self.requests: dict[Var, dict[tuple[Nest, Position], Element]]
         self.requests = collections.defaultdict(dict)
         #: For a value that must be in memory, the first step that needs it there.
@@ -183,7 +184,12 @@ class _Fusion:
     def add(self, step: Step) -> int:
         self.numbers[step] = len(self.steps)
         self.steps.append(step)
+        self.credit(step)
         return self.numbers[step]
+
+    def credit(self, step: Step) -> None:
+        if self.equation:
+            step.equations[id(self.equation)] = self.equation
 
     def stored(self, var: Var, step: int) -> Buffer:
         """The buffer of `var`, which must be filled before `step`."""
@@ -215,6 +221,7 @@ class _Fusion:
     def sink(self, buffer: Buffer, position: Position, value: Element, *how: Any) -> None:
         if type(value) is Pair and how and how[0] not in (None, "add"):
             raise NotImplementedError(f"a complex {how[0]} over many elements cannot be compiled")
+        self.credit(self.reader)
         for offset, part in zip(_offsets(buffer.type, position), parts(value)):
             self.reader.sinks.append(Sink(buffer, offset, part, *how))
 
@@ -235,6 +242,7 @@ class _Fusion:
             self.stored(source, number)
 
     def place(self, eqn: Equation, plan: Plan) -> None:
+        self.equation = eqn
         if isinstance(plan, Map):
             self.place_formula(eqn, plan)
         elif isinstance(plan, Alias):
@@ -252,6 +260,7 @@ class _Fusion:
         for (nest, position), request in self.requests.pop(var, {}).items():
             self.reader = nest
             nest.code += cost
+            self.credit(nest)
             _answer(request, element(position))
 
     def is_worth_storing(self, var: Var, plan: Map) -> bool:
@@ -342,7 +351,9 @@ class _Fusion:
             self.add(Call(plan, inputs, outputs))
         elif isinstance(plan, Repeat):
             test, body = self.schedule(plan.test), self.schedule(plan.body, carried=True)
-            self.add(Loop(test, body, inputs, _arena([test, body])))
+            carries = enumerate(body.outputs, len(inputs) - len(outputs))
+            twins = {k: Buffer(out.type) for k, out in carries if out is not body.inputs[k]}
+            self.add(Loop(test, body, inputs, _arena([test, body]), twins))
         else:
             cases = [self.schedule(case) for case in plan.cases]
             self.add(Switch(inputs[0], cases, inputs[1:], outputs, _arena(cases)))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -210,6 +210,25 @@ class Function:
         self.label(inside)
         with self.scope():
             yield
+        self.do(f"br label {after}")
+        self.label(after)
+
+    @contextmanager
+    def either(self, condition: str) -> Iterator[Callable[[], None]]:
+        """If and else. Yields a function to call between the two."""
+        yes, no, after = self.fresh("then"), self.fresh("else"), self.fresh("after")
+        self.do(f"br i1 {condition}, label {yes}, label {no}")
+        self.label(yes)
+        with ExitStack() as scopes:
+
+            def otherwise() -> None:
+                scopes.close()
+                scopes.enter_context(self.scope())
+                self.do(f"br label {after}")
+                self.label(no)
+
+            scopes.enter_context(self.scope())
+            yield otherwise
         self.do(f"br label {after}")
         self.label(after)
 

@@ -54,11 +54,14 @@ def _drop_copies(block: Block) -> None:
 
 
 def _deliver(block: Block, targets: list[Buffer]) -> None:
-    """Have each result made in its target if that harms no reader, or else copied there last."""
+    """Have each result made in its target if that harms no reader, or else copied there last.
+
+    A large carry gets a new target instead, which the loop then swaps with the old one.
+    """
     results = [buffer.root for buffer in block.outputs]
     first, last = _lifetimes(block.steps)
     saves, moves = [], []
-    for result, target in zip(results, targets):
+    for position, (result, target) in enumerate(zip(results, targets)):
         if result is target or not target.type.size:
             continue
         if result.external and result.writable:
@@ -68,6 +71,9 @@ def _deliver(block: Block, targets: list[Buffer]) -> None:
             born, needed = first[result], last.get(target, -1)
             if needed < born or (needed == born and _in_step(block.steps[born], target, result)):
                 result.home = target
+                continue
+            if target.type.nbytes > STACK_BYTES:
+                result.home = targets[position] = Buffer(target.type, external=True)
                 continue
         moves.append(Copy(result, target))
     block.steps += saves + moves

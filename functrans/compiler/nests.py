@@ -16,6 +16,7 @@ import numpy as np
 from functrans.compiler import addressing
 from functrans.compiler.addressing import Address, Place
 from functrans.compiler.instructions import cast, evaluate, operate
+from functrans.compiler.interior import Interior, interior_of
 from functrans.compiler.ir import Function, Reg, index_vector, literal
 from functrans.compiler.steps import Buffer, Nest, Sink
 from functrans.compiler.strategy import Strategy, dependencies, index_dependencies
@@ -27,6 +28,7 @@ from functrans.core.scalar import INDEX, Expr
 INLINED_POINTS = 2**14
 
 _STRAIGHT = Strategy((), -1, 1, None, 1)
+_EVERYWHERE = Interior({}, set())
 
 
 def write_nest(
@@ -64,6 +66,7 @@ class _Writer:
         self.counters: dict[Counter, str] = {}
         #: For each open loop whose last iteration overlaps, how many of its points are repeats.
         self.repeats: dict[int, Reg] = {}
+        self.interior = _EVERYWHERE
         self.sums: dict[int, list[str]] = {}
 
     def depth_of(self, loops: int) -> int:
@@ -72,22 +75,51 @@ class _Writer:
 
     def level(self, depth: int) -> None:
         """Everything that belongs inside the first `depth` loops."""
+        if depth < self.depth:
+            self.outer_level(depth)
+        elif interior := interior_of(self.nest):
+            with self.f.either(self.is_inside(interior).name) as otherwise:
+                self.interior = interior
+                self.body()
+                otherwise()
+                self.interior = _EVERYWHERE
+                self.body()
+        else:
+            self.body()
+
+    def is_inside(self, interior: Interior) -> Reg:
+        """Whether every point of this iteration is."""
+        tests = []
+        for counter, span in interior.ranges.items():
+            room = len(span) - self.strategy.step(self.nest.counters.index(counter)) + 1
+            place = Place(Reg(self.counters[counter], INDEX), -span.start, 0, None, 1)
+            tests.append(addressing.is_within(self.f, place, room, INDEX))
+        return reduce(partial(operate, self.f, "and"), tests)
+
+    def compute_at(self, depth: int) -> None:
         here = {loops for loops in set(self.varies.values()) if self.depth_of(loops) == depth}
         for node in self.nest.nodes:
             if self.varies[node] in here:
                 for copy, values in enumerate(self.values):
                     own = not copy or self.varies[node] & self.jam_bit
                     values[node] = self.compute(node, copy) if own else self.values[0][node]
+
+    def outer_level(self, depth: int) -> None:
+        self.compute_at(depth)
+        ending = [
+            (number, sink)
+            for number, sink in enumerate(self.nest.sinks)
+            if sink.combine and self.depth_of(self.moves[number]) == depth
+        ]
+        for number, sink in ending:
+            self.start_sums(number, sink)
+        self.loop(depth)
+        for number, sink in ending:
+            self.flush(number, sink, [self.read_sum(sink, slot) for slot in self.sums.pop(number)])
+
+    def body(self) -> None:
+        self.compute_at(self.depth)
         sinks = list(enumerate(self.nest.sinks))
-        ending = [(k, s) for k, s in sinks if s.combine and self.depth_of(self.moves[k]) == depth]
-        if depth < self.depth:
-            for number, sink in ending:
-                self.start_sums(number, sink)
-            self.loop(depth)
-            for number, sink in ending:
-                totals = [self.read_sum(sink, slot) for slot in self.sums.pop(number)]
-                self.flush(number, sink, totals)
-            return
         # Copy by copy, so that writes that collide happen in the loop's order.
         for copy in range(self.strategy.copies):
             for number, sink in sinks:
@@ -123,10 +155,16 @@ class _Writer:
 
     def compute(self, node: Expr, copy: int) -> Reg:
         f, values = self.f, self.values[copy]
+        if node in self.interior.truths:
+            return literal(True, node.dtype)
+        if node.op == "select" and node.args[0] in self.interior.truths:
+            return values[node.args[1]]
         if node.op == "load":
             buffer, offset = node.info
             address = self.address_of(buffer)
-            size = addressing.guarded_size(buffer, address, node.dtype, offset)
+            size = addressing.guarded_size(
+                buffer, address, node.dtype, self.interior.bounds(offset)
+            )
             return addressing.read(f, address, node.dtype, self.place(offset, copy), size)
         if node.op == "index":
             return addressing.value_at(f, self.place(node.info, copy), node.dtype)

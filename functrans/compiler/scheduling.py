@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from functrans.compiler import memory
 from functrans.compiler.fusion import fuse
-from functrans.compiler.steps import Access, Block, Buffer, Nest, Sink, Step
-from functrans.compiler.strategy import THREADED_WORK, choose, dependencies, index_dependencies
+from functrans.compiler.steps import Access, Block, Buffer, Call, Nest, Sink, Step
+from functrans.compiler.strategy import (
+    THREADED_WORK,
+    choose,
+    dependencies,
+    index_dependencies,
+    most_pieces,
+)
 from functrans.compiler.tidying import tidy
 from functrans.core.index import Affine, Counter, bounds, lookups, terms_of
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.plans import identity
+from functrans.core.plans import Routine, identity
 from functrans.core.scalar import Expr, constant, part_dtype
 from functrans.core.types import ArrayType
 
 #: The most pieces that a loop is cut into. It never depends on the number of threads, so
 #: neither does the order in which a sum is taken.
 MAX_PIECES = 32
+#: Up to this size `memset` zeroes a buffer. A loop of our own takes compiling, but has threads.
+CLEARED_BYTES = 2**18
 
 
 def schedule(jaxpr: Jaxpr, vector_bytes: int, *, carried: bool = False) -> Block:
     """If `carried`, the block leaves its results in its last inputs, as a loop's body does."""
     block = fuse(jaxpr, partial(schedule, vector_bytes=vector_bytes))
-    block.steps = [
-        part
-        for step in block.steps
-        for part in (_planned(step, vector_bytes) if isinstance(step, Nest) else [step])
-    ]
+    block.steps = _all_planned(block.steps, vector_bytes)
     memory.plan(block, carried)
     return block
 
@@ -38,8 +43,8 @@ def _planned(nest: Nest, vector_bytes: int) -> list[Step]:
     if not nest.counters:
         return [nest]
     nest.strategy = choose(nest, vector_bytes)
-    after = _share_among_threads(nest)
     varies = dependencies(nest)
+    after = _share_among_threads(nest, varies)
     unfinished = {
         sink.buffer: sink.combine
         for sink in nest.sinks
@@ -49,11 +54,17 @@ def _planned(nest: Nest, vector_bytes: int) -> list[Step]:
     }
     nest.sinks = [s._replace(fresh=False) if s.buffer in unfinished else s for s in nest.sinks]
     before = [_filled(buffer, combine) for buffer, combine in unfinished.items()]
+    for helper in (*before, *after):
+        helper.equations = nest.equations
     return [*_all_planned(before, vector_bytes), nest, *_all_planned(after, vector_bytes)]
 
 
-def _all_planned(nests: list[Nest], vector_bytes: int) -> list[Step]:
-    return [step for nest in nests for step in _planned(nest, vector_bytes)]
+def _all_planned(steps: Sequence[Step], vector_bytes: int) -> list[Step]:
+    return [
+        part
+        for step in steps
+        for part in (_planned(step, vector_bytes) if isinstance(step, Nest) else [step])
+    ]
 
 
 def _is_written_once(nest: Nest, sink: Sink, varies: dict[Expr, int]) -> bool:
@@ -69,7 +80,10 @@ def _reals(type_: ArrayType) -> ArrayType:
     return ArrayType((type_.nbytes // part.itemsize,), part)
 
 
-def _filled(buffer: Buffer, combine: str) -> Nest:
+def _filled(buffer: Buffer, combine: str) -> Step:
+    if combine == "add" and (nbytes := buffer.type.nbytes) <= CLEARED_BYTES:
+        clear = Routine(lambda frame, _, outputs: frame.clear(outputs[0], nbytes), nbytes / 32)
+        return Call(clear, [], [buffer])
     (size,), dtype = _reals(buffer.type)
     value = constant(identity(combine, dtype), dtype)
     if size <= 8:
@@ -78,22 +92,24 @@ def _filled(buffer: Buffer, combine: str) -> Nest:
     return Nest((counter,), sinks=[Sink(buffer, Affine({counter: 1}), value)])
 
 
-def _is_disjoint(sink: Sink, outer: Counter) -> bool:
+def _is_disjoint(sink: Sink, outer: Counter, varies: dict[Expr, int]) -> bool:
     """Whether different iterations of `outer` write to different places."""
-    stride = terms_of(sink.offset).get(outer, 0)
-    low, high = bounds(sink.offset - Affine({outer: 1}) * stride)
-    return bool(stride) and (not lookups(sink.offset) or high - low < abs(stride))
+    others = dict(terms_of(sink.offset))
+    stride = abs(others.pop(outer, 0))
+    if not any(varies[value] for value in lookups(sink.offset)):
+        return bool(stride)
+    low, high = bounds(Affine(others))
+    return high - low < stride
 
 
-def _share_among_threads(nest: Nest) -> list[Nest]:
+def _share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
     """Cut the outer loop into pieces. Returns the nests that add up the pieces' own results."""
     strategy = nest.strategy
     assert strategy
     outer = nest.counters[strategy.order[0]]
-    # The last iteration may overlap the one before it, so each piece has at least two.
-    pieces = min(outer.extent // strategy.step(strategy.order[0]) // 2, MAX_PIECES)
+    pieces = min(most_pieces(outer.extent, strategy.step(strategy.order[0])), MAX_PIECES)
     pieces = min(pieces, int(2 * strategy.work // THREADED_WORK))
-    contested = {sink.buffer: sink for sink in nest.sinks if not _is_disjoint(sink, outer)}
+    contested = {s.buffer: s for s in nest.sinks if not _is_disjoint(s, outer, varies)}
     if contested:
         pieces = min(pieces, int(2 * strategy.work // sum(b.type.nbytes for b in contested)))
     if pieces < 2 or not all(sink.combine for sink in contested.values()):

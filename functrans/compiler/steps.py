@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from functrans.core.index import Counter, Index
+from functrans.core.jaxpr import Equation
 from functrans.core.plans import Routine
 from functrans.core.scalar import Expr
 from functrans.core.types import ArrayType
@@ -57,7 +58,13 @@ class Sink(NamedTuple):
 
 
 @dataclass(eq=False)
-class Nest:
+class _Step:
+    #: The equations that it computes, by their ids. A formula may be in several nests.
+    equations: dict[int, Equation] = field(default_factory=dict, kw_only=True)
+
+
+@dataclass(eq=False)
+class Nest(_Step):
     """Perfectly nested loops, in no fixed order. With no counters it is straight-line code."""
 
     counters: tuple[Counter, ...]
@@ -98,7 +105,7 @@ class Nest:
 
 
 @dataclass(eq=False)
-class Copy:
+class Copy(_Step):
     source: Buffer
     target: Buffer
 
@@ -112,7 +119,7 @@ class Copy:
 
 
 @dataclass(eq=False)
-class Call:
+class Call(_Step):
     routine: Routine
     inputs: list[Buffer]
     outputs: list[Buffer]
@@ -127,22 +134,24 @@ class Call:
 
 
 @dataclass(eq=False)
-class Loop:
+class Loop(_Step):
     """Both blocks take `inputs`, and the body writes its results over the last of them."""
 
     test: Block
     body: Block
     inputs: list[Buffer]
     arena: Buffer
+    #: By position among the inputs, the carries that swap places with a second buffer each step.
+    twins: dict[int, Buffer]
     work = math.inf
 
     @property
     def buffers(self) -> list[Buffer]:
-        return [*self.inputs, self.arena]
+        return [*self.inputs, self.arena, *self.twins.values()]
 
 
 @dataclass(eq=False)
-class Switch:
+class Switch(_Step):
     index: Buffer
     cases: list[Block]
     inputs: list[Buffer]

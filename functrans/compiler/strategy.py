@@ -9,6 +9,7 @@ from __future__ import annotations
 import collections
 import itertools
 import math
+import operator
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,12 +21,14 @@ from functrans.core.scalar import Expr
 
 CYCLES_PER_NANOSECOND = 3
 #: Below this many nanoseconds, waking other threads costs more than it saves.
-THREADED_WORK = 16_000
+THREADED_WORK = 10_000
 #: For each level of cache: the bytes that surely fit, and the cycles to bring in a line.
 CACHES = ((24 * 2**10, 1.5), (384 * 2**10, 3))
 LINE = 64
 #: Vector registers that running sums may take, and instructions that unrolling may produce.
 ACCUMULATORS, UNROLLED_CODE = 12, 160
+#: The cycles that one more instruction must save in each run, to be worth compiling.
+COMPILING_CYCLES = 15
 #: The stride of an index that is looked up in data.
 SCATTERED = 2**20
 
@@ -63,6 +66,10 @@ class _Profile(NamedTuple):
     #: Instructions, by the set of loops that they depend on.
     instructions: tuple[tuple[int, float], ...]
     streams: tuple[_Stream, ...]
+
+    @property
+    def code(self) -> float:
+        return sum(n for _, n in self.instructions) + sum(s.number for s in self.streams)
 
 
 def dependencies(nest: Nest) -> dict[Expr, int]:
@@ -120,25 +127,32 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
 @lru_cache(maxsize=1024)
 def _cheapest(profile: _Profile) -> Strategy:
     priced = [(_cycles(profile, candidate), candidate) for candidate in _candidates(profile)]
-    cycles, best = min(priced, key=lambda pair: pair[0] * _reluctance(profile, *pair))
+    cycles, best = min(priced, key=lambda pair: _overall(profile, *pair))
     return best._replace(work=cycles / CYCLES_PER_NANOSECOND)
 
 
-def _reluctance(profile: _Profile, cycles: float, strategy: Strategy) -> float:
-    """What running time leaves out: longer code compiles slowly, and threads need an outer loop."""
-    factor = 1 + 0.02 * math.log2(strategy.copies * -(-strategy.lanes // profile.register_lanes))
+def most_pieces(extent: int, step: int) -> int:
+    """How finely a loop can be cut. An overlapping last iteration stays with the one before it."""
+    return extent // step // (2 if extent % step else 1)
+
+
+def _overall(profile: _Profile, cycles: float, strategy: Strategy) -> float:
+    """Beyond running time: long code compiles slowly, and threads need an outer loop."""
+    unrolling = strategy.copies * -(-strategy.lanes // profile.register_lanes)
+    factor = 1 + 0.02 * math.log2(unrolling)
+    factor *= 1 if strategy.order == tuple(sorted(strategy.order)) else 1.05
     if cycles > THREADED_WORK * CYCLES_PER_NANOSECOND:
         outer = strategy.order[0]
-        if profile.extents[outer] < 4 * strategy.step(outer):
-            return factor * 1.8
-        if any(s.kind != "load" and s.strides[outer] in (0, SCATTERED) for s in profile.streams):
-            return factor * 1.15
-    return factor
+        if most_pieces(profile.extents[outer], strategy.step(outer)) < 2:
+            factor *= 1.8
+        elif any(s.kind != "load" and s.strides[outer] in (0, SCATTERED) for s in profile.streams):
+            factor *= 1.1
+    return cycles * factor + COMPILING_CYCLES * profile.code * unrolling
 
 
 def _candidates(profile: _Profile) -> Iterator[Strategy]:
     extents, loops = profile.extents, range(len(profile.extents))
-    code = sum(n for _, n in profile.instructions) + sum(s.number for s in profile.streams)
+    code = profile.code
     sums = sum(stream.number for stream in profile.streams if stream.kind == "reduce")
 
     def awkwardness(loop: int) -> tuple[float, int]:
@@ -152,7 +166,7 @@ def _candidates(profile: _Profile) -> Iterator[Strategy]:
         # Unrolling pays where it shares an inner load, or starts more sums at once.
         inner = [s for s in profile.streams if s.strides[order[-1]]]
         jams: list[tuple[int | None, int]] = [(None, 1)]
-        for loop in order[-3:-1]:
+        for loop in order[-4:-1]:
             if loop != vector and any(not stream.strides[loop] for stream in inner):
                 exact = [n for n in (6, 5) if extents[loop] % n == 0 or extents[loop] > 16 * n]
                 jams += [(loop, n) for n in (min(4, extents[loop]), *exact[:1])]
@@ -185,8 +199,14 @@ def _cycles(profile: _Profile, strategy: Strategy) -> float:
         for loops, count in profile.instructions
     )
     moves, edges, latency = 0.0, 4.0 * sum(reached[:-1]), 1.0 * reached[-1]
-    for strides, _, count, kind in profile.streams:
+    for strides, itemsize, count, kind in profile.streams:
         times = count * runs(sum(1 << loop for loop, stride in enumerate(strides) if stride))
+        leap = strides[order[-1]] * strategy.step(order[-1]) * itemsize
+        span = itemsize * max(map(operator.mul, strides, profile.extents))
+        if strides[order[-1]] not in (1, SCATTERED) and leap > 2 * LINE and span > CACHES[0][0]:
+            # Each access is a new line that was not prefetched. Round strides share cache sets.
+            price = (4 if leap % 1024 == 0 else 1) * (1 if kind == "load" else 3)
+            edges += min(times, reached[-1] * count) * price
         along = strides[vector]
         each = 0.5 if not along else 0.5 * registers if along == 1 else 1.2 * lanes
         if kind == "load":
@@ -196,6 +216,8 @@ def _cycles(profile: _Profile, strategy: Strategy) -> float:
         if kind != "store":
             arithmetic += 0.5 * count * reached[-1] * copies * registers
             edges += 0 if along else times * (4 + registers)
+            # A sum that is kept in memory also waits for its own stores.
+            edges += times * registers if kind == "reduce" and strides[order[-1]] else 0
             latency = latency if strides[order[-1]] else 4.0 * reached[-1]
     busy = max(arithmetic, moves) + 0.3 * min(arithmetic, moves) + 0.5 * reached[-1]
     return max(busy, latency) + edges + _traffic(profile, strategy, reached)

@@ -48,7 +48,11 @@ class Alias:
 
 @dataclass(frozen=True)
 class Write:
-    """At every point of `domain`, `item` gives a position in the result and an element for it."""
+    """At every point of `domain`, `item` gives a position in the result and an element for it.
+
+    Two points may get one position only through a `lookup`, or if they differ in axes that the
+    position does not depend on. Threads rely on that.
+    """
 
     domain: Shape
     item: Callable[[Position], tuple[Position, Element]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -19,16 +20,39 @@ def register(cls: type, take_apart: Callable[[Any], Any], rebuild: Callable[...,
     optree.register_pytree_node(cls, take_apart, rebuild, namespace=NAMESPACE)
 
 
-def flatten(tree: Tree, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], TreeDef]:
+def flatten_as_is(
+    tree: Tree, is_leaf: Callable[[Any], bool] | None = None
+) -> tuple[list[Any], TreeDef]:
+    """The leaves, and a structure that is quick to get and good for comparing."""
     return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
 
 
+def flatten(tree: Tree, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], TreeDef]:
+    leaves, structure = flatten_as_is(tree, is_leaf)
+    return leaves, in_key_order(structure)
+
+
+def in_key_order(structure: TreeDef) -> TreeDef:
+    """optree rebuilds a dict in its first order, so equal structures could give unequal trees."""
+
+    def ordered(node: TreeDef) -> TreeDef:
+        if node.type not in (dict, defaultdict):
+            return node
+        entries = dict.fromkeys(node.entries(), 0)
+        if node.type is defaultdict:
+            entries = defaultdict(node.unflatten(entries).default_factory, entries)
+        return flatten_as_is(entries)[1]
+
+    return structure.transform(ordered)
+
+
 def leaves(tree: Tree) -> list[Any]:
-    return flatten(tree)[0]
+    return flatten_as_is(tree)[0]
 
 
 def map_leaves(function: Callable[..., Any], tree: Tree, *rest: Tree) -> Tree:
-    return optree.tree_map(function, tree, *rest, namespace=NAMESPACE)
+    firsts, structure = flatten(tree)
+    return structure.unflatten(map(function, firsts, *map(structure.flatten_up_to, rest)))
 
 
 def leaf_names(treedef: TreeDef, root: str) -> list[str]:
