@@ -1,23 +1,38 @@
 """Control flow, and operations that are closer to the primitives than NumPy's are."""
 
+from functrans.lax import (
+    convolution,
+    cumulative,
+    elementwise,
+    implicit,
+    indexing,
+    layout,
+    products,
+    reductions,
+    settings,
+    sorting,
+)
 from functrans.lax.control import associative_scan, cond, fori_loop, map, scan, switch, while_loop
-from functrans.lax.cumulative import cummax, cummin, cumprod, cumsum
 from functrans.lax.gradients import stop_gradient
-from functrans.lax.implicit import custom_linear_solve, custom_root
+from functrans.lax.convolution import *
+from functrans.lax.cumulative import *
+from functrans.lax.elementwise import *
+from functrans.lax.implicit import *
+from functrans.lax.indexing import *
+from functrans.lax.layout import *
+from functrans.lax.products import *
+from functrans.lax.reductions import *
+from functrans.lax.settings import *
+from functrans.lax.sorting import *
 
-__all__ = [
-    "associative_scan",
-    "cond",
-    "cummax",
-    "cummin",
-    "cumprod",
-    "cumsum",
-    "custom_linear_solve",
-    "custom_root",
-    "fori_loop",
-    "map",
-    "scan",
-    "stop_gradient",
-    "switch",
-    "while_loop",
-]
+__all__ = "associative_scan cond fori_loop map scan stop_gradient switch while_loop".split()
+__all__ += convolution.__all__
+__all__ += cumulative.__all__
+__all__ += elementwise.__all__
+__all__ += implicit.__all__
+__all__ += indexing.__all__
+__all__ += layout.__all__
+__all__ += products.__all__
+__all__ += reductions.__all__
+__all__ += settings.__all__
+__all__ += sorting.__all__

@@ -1,0 +1,9 @@
+"""Signal processing."""
+
+from functrans.scipy.signal import convolution, spectral
+from functrans.scipy.signal.convolution import *
+from functrans.scipy.signal.spectral import *
+
+__all__ = []
+__all__ += convolution.__all__
+__all__ += spectral.__all__
