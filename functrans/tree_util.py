@@ -83,7 +83,9 @@ def tree_structure(tree: Tree, is_leaf: IsLeaf = None) -> TreeDef:
 
 def tree_map(f: Callable[..., Any], tree: Tree, *rest: Tree, is_leaf: IsLeaf = None) -> Tree:
     """Apply `f` to each leaf of `tree`, and to what each of `rest` has in the same place."""
-    return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=NAMESPACE)
+    leaves, treedef = flatten(tree, is_leaf)
+    others = [treedef.flatten_up_to(other) for other in rest]
+    return treedef.unflatten([f(*xs) for xs in zip(leaves, *others)])
 
 
 def tree_reduce(

@@ -1,0 +1,140 @@
+"""Custom rules inside other transforms. Most are wrong on purpose, so that skipping one shows."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import functrans as ft
+import functrans.numpy as jnp
+from functrans import lax
+from tests.checks import check
+
+KS = np.array([2.0, 3.0])
+
+
+# Each makes `x -> k x`, declared to have the slope 10 k. All close over `k`.
+
+
+def by_jvp(k):
+    f = ft.custom_jvp(lambda x: k * x)
+    f.defjvp(lambda xs, ts: (f(*xs), 10 * k * ts[0]))
+    return f
+
+
+def by_vjp(k):
+    f = ft.custom_vjp(lambda x: k * x)
+    f.defvjp(lambda x: (f(x), None), lambda _, w: (10 * k * w,))
+    return f
+
+
+def by_pullback(k):
+    f = ft.custom_vjp(lambda x: k * x)
+    f.defvjp(lambda x: ft.vjp(lambda x: k * x, x), lambda pull, w: pull(10 * w))
+    return f
+
+
+def by_setting(k):
+    f = ft.custom_vjp(lambda scale, x: scale(x), nondiff_argnums=(0,))
+    f.defvjp(lambda scale, x: (scale(x), None), lambda scale, _, w: (10 * scale(w),))
+    return functools.partial(f, lambda x: k * x)
+
+
+def by_layer(k):
+    class Scale(ft.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            return k * x
+
+        @staticmethod
+        def backward(ctx, w):
+            return 10 * k * w
+
+    return Scale.apply
+
+
+styles = pytest.mark.parametrize("make", [by_jvp, by_vjp, by_pullback, by_setting, by_layer])
+
+# Each applies the function for both of `ks` in turn.
+PLACES = {
+    "scan": lambda make, ks, x: lax.scan(lambda x, k: (make(k)(x), None), x, ks)[0],
+    "while_loop": lambda make, ks, x: lax.while_loop(
+        lambda s: s[0] < 2, lambda s: (s[0] + 1, make(ks[s[0]])(s[1])), (0, x)
+    )[1],
+    "cond": lambda make, ks, x: lax.cond(
+        ks[0] > 0, lambda k: make(k)(make(ks[0])(x)), lambda k: x, ks[1]
+    ),
+    "vmap": lambda make, ks, x: ft.vmap(lambda k, j: make(k)(make(j)(x)))(ks, ks[::-1])[0],
+    "jit": lambda make, ks, x: ft.jit(lambda ks, x: make(ks[0])(make(ks[1])(x)))(ks, x),
+    "checkpoint": lambda make, ks, x: ft.remat(lambda k: make(k)(make(ks[0])(x)))(ks[1]),
+}
+
+
+@styles
+@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
+def test_a_rule_that_closes_over_a_tracer_is_used(run, make, place):
+    def results(ks, xs):
+        f = functools.partial(place, make, jnp.asarray(ks))
+        return [
+            ft.vmap(f)(xs),
+            ft.vmap(ft.grad(f))(xs),
+            ft.grad(lambda xs: jnp.sum(ft.vmap(f)(xs)))(xs),
+            ft.jvp(ft.vmap(f), (xs,), (xs,))[1],
+        ]
+
+    xs = np.array([1.0, 5.0])
+    check(run(results)(KS, xs), [6 * xs, [600.0, 600.0], [600.0, 600.0], 600 * xs])
+
+
+@styles
+def test_a_gradient_is_differentiable_in_what_its_rule_closes_over(run, make):
+    slope = lambda k: ft.grad(lambda x: make(k * k)(x))(1.0)  # 10 k**2
+    check(run(ft.vmap(ft.grad(slope)))(KS), 20 * KS)
+
+
+def test_keywords_defaults_and_trees(run):
+    @ft.custom_vjp
+    def f(p, n=2):
+        return {"y": p["x"] * n, "n": n + 1}
+
+    f.defvjp(lambda p, n: (f(p, n), n), lambda n, w: ({"x": 10 * n * w["y"], "z": None}, None))
+    loss = lambda p: f(p)["y"] + f(n=3, p=p)["y"]
+    assert run(ft.grad(loss))({"x": 1.0, "z": 1.0}) == {"x": 50.0, "z": 0.0}
+
+
+def test_one_rule_for_each_argument(run):
+    f = ft.custom_jvp(lambda x, y: x * y)
+    f.defjvps(lambda t, out, x, y: 10 * out * t, None)
+    check(run(ft.grad(f, (0, 1)))(2.0, 3.0), [60.0, 0.0])
+
+
+def test_a_rule_may_branch_on_values_without_jit():
+    f = ft.custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (x, None), lambda _, w: (w if w < 1 else 1.0,))
+    check([ft.grad(lambda x, k: k * f(x))(1.0, k) for k in (0.5, 7.0)], [0.5, 1.0])
+
+
+def test_a_rule_that_is_not_linear_works_in_reverse_mode_only(run):
+    f = ft.custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (x, None), lambda _, w: (jnp.clip(w, -1, 1),))
+    check(run(ft.vmap(ft.grad(lambda x, k: k * f(x)), (None, 0)))(1.0, KS / 2.5), [0.8, 1.0])
+    with pytest.raises(ft.errors.DifferentiationError, match="not linear in the cotangents"):
+        run(ft.jacfwd(f))(1.0)
+
+
+def test_an_implicit_derivative_of_a_fixed_point_to_second_order(run):
+    @functools.partial(ft.custom_vjp, nondiff_argnums=(0,))
+    def fixed_point(step, a, start):
+        return lax.fori_loop(0, 60, lambda _, x: step(a, x), start)
+
+    def forward(step, a, start):
+        x = fixed_point(step, a, start)
+        return x, (a, x)
+
+    def backward(step, saved, w):
+        adjoint = lambda known, u: known[1] + ft.vjp(step, *known[0])[1](u)[1]
+        return ft.vjp(step, *saved)[1](fixed_point(adjoint, (saved, w), w))[0], None
+
+    fixed_point.defvjp(forward, backward)
+    root = lambda a: fixed_point(lambda a, x: (x + a / x) / 2, a, a)
+    check(run(ft.value_and_grad(ft.grad(root)))(4.0), [1 / 4, -1 / 32])
