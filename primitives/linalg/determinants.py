@@ -128,7 +128,7 @@ class Cofactors(Stacked):
 
 
 class CofactorSlope(Stacked):
-    """The Hessian of the determinant at `a`, times `e`. In singular vectors it needs no division."""
+    """The Hessian of the determinant at `a`, times `e`. Through the SVD it needs no division."""
 
     def result_type(self, a: ArrayType, e: ArrayType) -> ArrayType:
         return e

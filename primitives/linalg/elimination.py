@@ -68,9 +68,10 @@ class Lu(Stacked):
 
 @dataclass(frozen=True)
 class RowOrder(Stacked):
-    """The order in which a list of exchanges leaves `size` rows."""
+    """The order in which a list of exchanges leaves `size` rows, or the one that undoes it."""
 
     size: int
+    inverse: bool
 
     def result_type(self, pivots: ArrayType) -> ArrayType:
         return ArrayType((*pivots.shape[:-1], self.size), INDEX)
@@ -80,14 +81,14 @@ class RowOrder(Stacked):
         rows = broadcast_to(Iota(self.size, np.dtype(float))(), (*stack, self.size))
         # LAPACK trusts the pivots, and these may be the user's.
         pivots = minimum(maximum(pivots, INT.type(0)), INT.type(self.size - 1)) + 1
-        arguments = (1, update(rows), self.size, 1, count, read(pivots), 1)
+        arguments = (1, update(rows), self.size, 1, count, read(pivots), -1 if self.inverse else 1)
         return convert(fortran.call("lapack.laswp", tuple(stack), *arguments)[0], INDEX)
 
 
-def row_order(pivots: Value, size: int) -> Value:
+def row_order(pivots: Value, size: int, inverse: bool = False) -> Value:
     if not pivots.shape[-1]:
         return broadcast_to(Iota(size)(), (*pivots.shape[:-1], size))
-    return RowOrder(size)(pivots)
+    return RowOrder(size, inverse)(pivots)
 
 
 def take_rows(x: Value, order: Value) -> Value:

@@ -1,4 +1,4 @@
-"""QR factorisation by Householder reflections."""
+"""Orthogonal factors: those of QR, by Householder reflections, and of the polar form."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from functrans.core.shapes import full
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.layout import Pad
 from functrans.primitives.linalg import fortran
+from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.fortran import (
     BLOCK,
     INFO,
@@ -31,6 +32,8 @@ from functrans.primitives.linalg.matrices import (
     swap,
     triangle,
 )
+from functrans.primitives.linalg.schur import sylvester
+from functrans.primitives.linalg.spectral import Svd
 from functrans.primitives.linalg.triangular import TriangularSolve
 
 
@@ -111,3 +114,27 @@ class Qr(Stacked):
             spin = select(on_diagonal(spin.shape), turned - convert(real(turned), da.dtype), spin)
         dr = triangle(matmul(adjoint(q), da) - matmul(spin, r), False)
         return [moved + matmul(q, spin - turned), dr]
+
+
+class UnitaryFactor(Stacked):
+    """The nearest matrix with orthonormal columns, or rows if it is wide."""
+
+    def result_type(self, a: ArrayType) -> ArrayType:
+        return a
+
+    def compute(self, a: Value) -> Value:
+        u, _, vh = Svd(True)(a)
+        return matmul(u, vh)
+
+    def tangent(self, u: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        # Not through the singular vectors, which have no derivative at a rotation.
+        wide = u.shape[-2] < u.shape[-1]
+        u, a, da = (adjoint(x) if wide else x for x in (u, *primals, *tangents))
+        stretch, turned = matmul(adjoint(u), a), matmul(adjoint(u), da)
+        du = matmul(u, sylvester(stretch, stretch, turned - adjoint(turned)))
+        if u.shape[-2] > u.shape[-1]:
+            du = du + swap(solve(swap(stretch), swap(da - matmul(u, turned))))
+        return adjoint(du) if wide else du
+
+
+unitary_factor = UnitaryFactor()
