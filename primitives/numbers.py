@@ -1,4 +1,4 @@
-"""Functions of how numbers are represented, of divisibility, and two that have their own slopes."""
+"""Functions of how numbers are represented, of divisibility, and a few with their own slopes."""
 
 from __future__ import annotations
 
@@ -80,6 +80,14 @@ logaddexp2 = Function(
     kinds="f",
     inlined=_logaddexp2,
     cost=60,
+)
+
+
+bessel_i: Function = Function(
+    "scipy.special.iv",
+    None,
+    lambda t, out, n, x: t * ((bessel_i(n - 1, x) + bessel_i(n + 1, x)) / 2),
+    kinds="f",
 )
 
 

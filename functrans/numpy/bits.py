@@ -29,9 +29,7 @@ spacing = like_ufunc(np.spacing, numbers.spacing)
 
 
 def ldexp(x1: Any, x2: Any, /) -> Value:
-    if operand(x2).dtype.kind not in "biu":
-        raise TypeError(f"ldexp: the exponent must be an integer, not {operand(x2).dtype}")
-    return numbers.ldexp(*cast_for(np.frexp, x1), operand(x2, INDEX))
+    return numbers.ldexp(cast_for(np.ldexp, x1, x2)[0], operand(x2, INDEX))
 
 
 def frexp(x: Any, /) -> tuple[Value, Value]:

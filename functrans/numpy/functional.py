@@ -66,7 +66,7 @@ def vectorize(
     excluded: Collection[int | str] = frozenset(),
     signature: str | None = None,
 ) -> Callable[..., Any]:
-    """Broadcast `pyfunc` over its arguments with `vmap`. None and the `excluded` are passed whole."""
+    """Broadcast `pyfunc` over its arguments with `vmap`. None and `excluded` ones stay whole."""
     inputs, outputs = (None, None) if signature is None else _core_axes(signature)
 
     @functools.wraps(pyfunc)
@@ -92,7 +92,7 @@ def vectorize(
             for x, core in zip(results, outputs or [[]] * len(results)):
                 if _loop_shape(shape := operand(x).shape, core, sizes):
                     raise ValueError(
-                        f"vectorize: a result has the shape {shape}, not the core axes {tuple(core)}"
+                        f"vectorize: the result {shape} must have just the axes {tuple(core)}"
                     )
             return tree.map_leaves(owned, result)
 

@@ -1,4 +1,4 @@
-"""Ranges, grids and index arithmetic. They are built on iota, so compiled code never stores them."""
+"""Ranges, grids and index arithmetic. They are built on iota, so that they fuse."""
 
 from __future__ import annotations
 
@@ -36,8 +36,10 @@ def arange(
     start, stop, step = (known("arange", x).item() for x in (*given, 1 if step is None else step))
     natural = np.result_type(int, start, stop, step)
     dtype = supported_dtype(natural if dtype is None else dtype)
+    if not step:
+        raise ZeroDivisionError("arange: the step cannot be zero")
     if natural.kind == "i" and dtype.kind in "iuf":
-        count = len(range(start, stop, step or 1 // step))
+        count = len(range(start, stop, step))
     elif natural.kind == dtype.kind == "f" and math.isfinite(span := (stop - start) / step):
         count = math.ceil(span)
     else:

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from functrans.core import shapes
-from functrans.core.elementwise import convert, select
+from functrans.core.elementwise import select
 from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
 from functrans.core.scalar import INDEX
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value, broadcast_shapes
 from functrans.numpy import ufuncs
-from functrans.numpy.operands import operand
+from functrans.numpy.operands import common_dtype, kind_of, operand
 from functrans.primitives.indexing import Check, Gather, Scatter
 from functrans.primitives.layout import Pad, take_ranges
 
@@ -133,7 +133,7 @@ class Selection:
 
     def _checked(self, index: Value, axis: int, size: int) -> Value:
         if index.dtype == np.uint64:
-            index = ufuncs.minimum(index, 2**63 - 1)
+            index = np.minimum(index, 2**63 - 1)
         index = index.astype(INDEX, copy=False)
         if self.mode is None:
             message = f"index {{}} is out of bounds for axis {axis} with size {size}"
@@ -143,7 +143,7 @@ class Selection:
             elif index.size:
                 check.evaluate(index.min()), check.evaluate(index.max())
         if self.wrap and (type(index) is Tracer or (index < 0).any()):
-            index = select(index < 0, index + size, index)
+            index = (select if type(index) is Tracer else np.where)(index < 0, index + size, index)
         if self.mode in ("fill", "drop"):
             inside = (index >= 0) & (index < size)
             self.valid = inside if self.valid is None else self.valid & inside
@@ -172,19 +172,13 @@ class Selection:
         return adopt(self._arranged(x))
 
     def update(self, x: Value, values: Any, combine: str, unique: bool) -> Value:
-        if (
-            np.iscomplexobj(
-                values := operand(values, x.dtype if type(values) in (int, float) else None)
-            )
-            and x.dtype.kind != "c"
-        ):
-            raise TypeError(f".at[...].{combine}: complex values do not fit an array of {x.dtype}")
+        values = _fitted(values, x.dtype, combine)
+        # Only a product's derivative needs to know, and finding out takes a sort.
+        unique = unique or (combine == "mul" and self._known_to_be_unique())
         extra = len(values.shape) - len(self.shape)
         if extra > 0 and values.shape[:extra] == (1,) * extra:
             values = shapes.reshape(values, values.shape[extra:])
-        values = self._arranged(
-            shapes.broadcast_to(convert(values, x.dtype), self.shape), back=True
-        )
+        values = self._arranged(shapes.broadcast_to(values, self.shape), back=True)
         if 0 in self.shape or (self.valid is not None and 0 in x.shape):
             return adopt(x)
         window = [1 if axis in self.arrays else len(span) for axis, span in enumerate(self.ranges)]
@@ -202,6 +196,14 @@ class Selection:
             inside = pad(shapes.broadcast_to(np.True_, part.shape), np.False_)
             whole = select(inside, pad(part, x.dtype.type(0)), whole)
         return shapes.reshape(whole, x.shape)
+
+    def _known_to_be_unique(self) -> bool:
+        if not self.arrays or Tracer in map(type, self.arrays.values()):
+            return False
+        places = np.stack(np.broadcast_arrays(*self.arrays.values()), -1).reshape(
+            -1, len(self.arrays)
+        )
+        return len(np.unique(places, axis=0)) == len(places)
 
     def _scatter(
         self, x: Value, ranges: list[range], values: Value, combine: str, unique: bool
@@ -228,6 +230,15 @@ class Selection:
         starts[axis] = select(self.valid, starts[axis], INDEX.type(x.shape[axis]))
         roomy = Pad(kept, tuple(n + (a == axis) for a, n in enumerate(x.shape)))(x, x.dtype.type(0))
         return take_ranges(replace(scatter, unique=unique)(roomy, values, *starts.values()), kept)
+
+
+def _fitted(values: Any, dtype: np.dtype, combine: str) -> Value:
+    """As in NumPy, `set` may drop a fraction, but arithmetic may not."""
+    kind = np.dtype(kind_of(values)).kind
+    if (kind == "c" != dtype.kind) or (kind == "f" and dtype.kind in "biu" and combine != "set"):
+        given = "complex" if kind == "c" else "floating"
+        raise TypeError(f".at[...]: {given} values do not fit an array of {dtype}. Cast one first.")
+    return operand(values, dtype)
 
 
 def _filler(value: Any, dtype: np.dtype) -> Value:
@@ -299,15 +310,11 @@ class Place:
     mul = multiply
 
     def subtract(self, values: Any, **options: Any) -> Value:
-        return self.add(ufuncs.negative(operand(values, self._x.dtype)), **options)
+        return self.add(ufuncs.negative(_fitted(values, self._x.dtype, "add")), **options)
 
     def _factors(self, values: Any, options: dict[str, Any]) -> Value:
         """The product of the `values` that land on each element."""
-        dtype = (
-            np.result_type(self._x.dtype, operand(values).dtype)
-            if np.ndim(values)
-            else ufuncs.multiply(self._x.dtype.type(1), values).dtype
-        )
+        dtype = common_dtype(self._x, values)
         return Place(shapes.full(self._x.shape, 1, dtype), self._index).multiply(values, **options)
 
     def divide(self, values: Any, **options: Any) -> Value:

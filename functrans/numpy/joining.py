@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,8 +32,8 @@ from functrans.primitives.scans import Cumulative
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "delete", "dsplit", "dstack",
-    "hsplit", "hstack", "insert", "repeat", "resize", "roll", "split", "tile", "trim_zeros",
-    "unstack", "vsplit", "vstack",
+    "hsplit", "hstack", "insert", "repeat", "resize", "roll", "split", "tile", "unstack", "vsplit",
+    "vstack",
 ]  # fmt: skip
 
 
@@ -233,17 +232,3 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Value:
     order = concatenate([places, np.arange(length)]).argsort(stable=True)
     values = shapes.broadcast_to(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     return _taken(Concatenate(axis)(values, x), axis, order)
-
-
-def trim_zeros(filt: Any, trim: str = "fb", axis: int | Sequence[int] | None = None) -> Value:
-    x, trim = owned(filt), trim.lower()
-    if trim not in ("f", "b", "fb", "bf"):
-        raise ValueError(f"trim_zeros: trim must be 'f', 'b' or 'fb', not {trim!r}")
-    places = np.argwhere(known("trim_zeros", x != 0))
-    for k in range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim):
-        span = range(0)
-        if len(places):
-            start = operator.index(places[:, k].min()) if "f" in trim else 0
-            span = range(start, places[:, k].max() + 1 if "b" in trim else x.shape[k])
-        x = take_range(x, k, span)
-    return x

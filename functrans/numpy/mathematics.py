@@ -33,9 +33,9 @@ from functrans.primitives import arithmetic, numbers
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "deg2rad", "degrees", "divmod",
-    "fabs", "float_power", "fmax", "fmin", "heaviside", "isclose", "iscomplex", "isfinite", "isinf",
-    "isneginf", "isposinf", "isreal", "modf", "nan_to_num", "rad2deg", "radians", "reciprocal",
-    "round", "signbit", "sinc",
+    "fabs", "float_power", "fmax", "fmin", "heaviside", "i0", "isclose", "iscomplex", "isfinite",
+    "isinf", "isneginf", "isposinf", "isreal", "modf", "nan_to_num", "rad2deg", "radians",
+    "reciprocal", "round", "signbit", "sinc",
 ]  # fmt: skip
 
 
@@ -149,6 +149,13 @@ def sinc(x: Any, /) -> Value:
     return numbers.Sinc()(
         multiply(x if operand(x).dtype.kind in "fc" else operand(x, float), math.pi)
     )
+
+
+def i0(x: Any) -> Value:
+    """The modified Bessel function of order 0."""
+    x = operand(x)
+    x = x if x.dtype.kind in "fc" else operand(x, float)
+    return numbers.bessel_i(x.dtype.type(0), x)
 
 
 def _modf(x: Value) -> tuple[Value, Value]:

@@ -276,7 +276,7 @@ def imag(val: Any, /) -> Value:
 
 
 def conjugate(x: Any, /) -> Value:
-    x = operand(x)
+    (x,) = cast_for(np.conjugate, x)
     return arithmetic.conj(x) if x.dtype.kind == "c" else adopt(x)
 
 
