@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -71,6 +72,17 @@ def test_decorating_functions_and_methods():
 
     check([Scaler(2.0).apply(X), Scaler(3.0).apply(X)], [2 * X, 3 * X])
     assert (Scaler.apply.__name__, Scaler.apply.__doc__) == ("apply", "Scales.")
+
+
+@ft.jit(static_argnums=1)
+def repeated(x, n):
+    return jnp.concatenate([x] * n)
+
+
+@pytest.mark.parametrize("f", [repeated, ft.jit(np.tile, static_argnums=1)])
+def test_a_function_that_has_run_can_be_pickled(f):
+    f(X, 2)
+    check(pickle.loads(pickle.dumps(f))(X, 3), np.tile(X, 3))
 
 
 def test_results_may_be_any_tree_of_inputs_constants_and_repeats():
