@@ -9,16 +9,15 @@ import numpy as np
 
 from functrans.core.elementwise import convert, select
 from functrans.core.scalar import INDEX
-from functrans.core.shapes import broadcast_to
+from functrans.core.shapes import broadcast_to, reshape
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.arithmetic import difference, maximum, minimum, stop_gradient
-from functrans.primitives.indexing import take_along_last
-from functrans.primitives.layout import Iota, Pad
+from functrans.primitives.indexing import Gather
+from functrans.primitives.layout import Iota, Pad, iota
 from functrans.primitives.linalg import fortran, unrolled
 from functrans.primitives.linalg.fortran import INFO, INT, read, update, write
 from functrans.primitives.linalg.matrices import (
     Stacked,
-    as_row,
     identity_like,
     matmul,
     on_diagonal,
@@ -92,8 +91,20 @@ def row_order(pivots: Value, size: int, inverse: bool = False) -> Value:
 
 
 def take_rows(x: Value, order: Value) -> Value:
-    columns = swap(x)
-    return swap(take_along_last(columns, broadcast_to(as_row(order), columns.shape)))
+    *stack, _, columns = x.shape
+    items = [iota(x.shape[:-1], axis) for axis in range(len(stack))]
+    gather = Gather(tuple(range(len(stack) + 1)), (1,) * (len(stack) + 1))
+    return reshape(gather(x, *items, order), (*stack, order.shape[-1], columns))
+
+
+def lu_solve(factors: Value, pivots: Value, b: Value, transposed: bool) -> Value:
+    """`x` such that the factorised matrix, or its transpose, times `x` is `b`."""
+    order = row_order(pivots, b.shape[-2], inverse=transposed)
+    if transposed:
+        x = TriangularSolve(False, True)(swap(factors), TriangularSolve(True)(swap(factors), b))
+        return take_rows(x, order)
+    x = TriangularSolve(True, True)(factors, take_rows(b, order))
+    return TriangularSolve(False)(factors, x)
 
 
 @dataclass(frozen=True)
@@ -106,9 +117,8 @@ class Solve(OnColumns):
         return unrolled.lu_solve(factors, pivots, b, self.transposed)
 
     def by_library(self, a: Value, factors: Value, pivots: Value, b: Value) -> Value:
-        (n, k), how = b.shape[-2:], b"T" if self.transposed else b"N"
-        arguments = (how, n, k, read(swap(factors)), n, read(pivots + 1), update(swap(b)), n, INFO)
-        return swap(fortran.call("lapack.getrs", b.shape[:-2], *arguments)[0])
+        # Not LAPACK's getrs, for which OpenBLAS wakes its threads however small the system is.
+        return lu_solve(factors, pivots, b, self.transposed)
 
     def transposed_map(self, *operands: Value) -> Value:
         return Solve(not self.transposed)(*operands)

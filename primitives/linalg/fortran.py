@@ -64,7 +64,7 @@ def call(routine: str, stack: Shape, *arguments: Any) -> list[Value]:
     """Call, say, "lapack.getrf" for the dtype of its first array. Returns the arrays it wrote."""
     arrays = [x[1] for x in arguments if type(x) is tuple]
     described = tuple(
-        Slot(x[0], ArrayType(x[1].shape[len(stack) :], x[1].dtype)) if type(x) is tuple else x  # type: ignore[arg-type]
+        Slot(x[0], ArrayType(x[1].shape[len(stack) :], x[1].dtype)) if type(x) is tuple else x
         for x in arguments
     )
     if (size := max(x for x in described if type(x) is int)) >= 2**31:
@@ -127,7 +127,7 @@ class Fortran(Primitive):
             if type(x) is not Slot:
                 return np.array(x, INT if type(x) is int else None)
             if x.role == "read":
-                return np.require(next(given), requirements="CA")
+                return np.require(next(given), requirements=["C", "A"])
             if x.role == "update":
                 return np.array(next(given), order="C")
             return np.empty(self.stack * (x.role == "write") + x.type.shape, x.type.dtype)

@@ -101,18 +101,18 @@ def _by_blas(kind: str, a: Value, b: Value, lower: bool, unit: bool) -> Value:
 class TriangularSolve(OnColumns):
     """`x` such that `a x = b`. It reads one triangle of `a`, without the diagonal if `unit`."""
 
-    lower: bool
+    is_lower: bool
     unit: bool = False
 
     def written_out(self, a: Value, b: Value) -> Value:
         entries, rows = unrolled.entries_of(a), unrolled.rows_of(b)
-        return unrolled.joined(unrolled.substitute(entries, rows, self.lower, self.unit))
+        return unrolled.joined(unrolled.substitute(entries, rows, self.is_lower, self.unit))
 
     def by_library(self, a: Value, b: Value) -> Value:
-        return _by_blas("s", a, b, self.lower, self.unit)
+        return _by_blas("s", a, b, self.is_lower, self.unit)
 
     def transposed_map(self, a: Value, b: Value) -> Value:
-        return replace(self, lower=not self.lower)(swap(a), b)
+        return replace(self, is_lower=not self.is_lower)(swap(a), b)
 
     def from_right(self, b: Value, a: Value) -> Value:
         """`x` such that `x a = b`."""
@@ -120,7 +120,7 @@ class TriangularSolve(OnColumns):
 
     def tangent(self, x: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         da, db = tangents
-        moved = None if da is None else matmul(triangle(da, self.lower, self.unit), x)
+        moved = None if da is None else matmul(triangle(da, self.is_lower, self.unit), x)
         return self(primals[0], difference(db, moved))
 
 
@@ -128,20 +128,20 @@ class TriangularSolve(OnColumns):
 class TriangularProduct(OnColumns):
     """One triangle of `a` times `b`, in half the operations of a full product."""
 
-    lower: bool
+    is_lower: bool
 
     def written_out(self, a: Value, b: Value) -> Value:
-        return matmul(triangle(a, self.lower), b)
+        return matmul(triangle(a, self.is_lower), b)
 
     def by_library(self, a: Value, b: Value) -> Value:
-        return _by_blas("m", a, b, self.lower, False)
+        return _by_blas("m", a, b, self.is_lower, False)
 
     def transposed_map(self, a: Value, b: Value) -> Value:
-        return TriangularProduct(not self.lower)(swap(a), b)
+        return TriangularProduct(not self.is_lower)(swap(a), b)
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         (a, b), (da, db) = primals, tangents
-        moved = None if da is None else matmul(triangle(da, self.lower), b)
+        moved = None if da is None else matmul(triangle(da, self.is_lower), b)
         return masks.added(moved, None if db is None else self(a, db))
 
 

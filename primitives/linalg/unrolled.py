@@ -9,8 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from functrans.core.elementwise import convert, select
+import numpy as np
+
+from functrans.core import elementwise
+from functrans.core.elementwise import convert
 from functrans.core.shapes import broadcast_to, reshape, zeros
+from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.primitives.arithmetic import imag
 from functrans.primitives.elementary import sqrt
@@ -23,6 +27,11 @@ Entries: TypeAlias = list[list[Value]]
 
 def is_tiny(a: Value) -> bool:
     return max(a.shape[-2:]) <= 4
+
+
+def select(condition: Value, yes: Value, no: Value) -> Value:
+    # An eager factorisation makes dozens of these, and binding a primitive is most of their cost.
+    return (elementwise.select if type(condition) is Tracer else np.where)(condition, yes, no)
 
 
 def rows_of(x: Value) -> list[Value]:

@@ -79,7 +79,8 @@ def eigh(
     if b is None:
         a = whole(a)
     else:
-        b, a = system("eigh", *map(whole, floats(b, a)), is_vector=False)
+        a, b = map(whole, floats(a, b))
+        b, a = system("eigh", b, a, is_vector=False)
         factor, whiten = cholesky(b, lower=True), TriangularSolve(True)
         a = whiten(factor, adjoint(whiten(factor, a)))
     if eigvals_only:

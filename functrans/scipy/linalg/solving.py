@@ -13,7 +13,6 @@ from functrans.numpy.linalg.arguments import floats, square, system
 from functrans.numpy.operands import operand
 from functrans.primitives.indexing import Check
 from functrans.primitives.linalg import elimination
-from functrans.primitives.linalg.elimination import row_order, take_rows
 from functrans.primitives.linalg.fortran import INT
 from functrans.primitives.linalg.matrices import adjoint, conj, hermitian, swap, triangle
 from functrans.primitives.linalg.schur import sylvester
@@ -72,14 +71,10 @@ def lu_solve(
     Check(range(n), IndexError, "lu_solve: the pivot {} is not a row").on_all(
         operand(pivots, INDEX)
     )
-    order = row_order(operand(pivots, INT), n)
 
     def method(lu: Value, b: Value) -> Value:
-        if how == "N":
-            return TriangularSolve(False)(lu, TriangularSolve(True, True)(lu, take_rows(b, order)))
-        lu = swap(lu if how == "T" else conj(lu))
-        x = TriangularSolve(False, True)(lu, TriangularSolve(True)(lu, b))
-        return take_rows(x, row_order(operand(pivots, INT), n, inverse=True))
+        lu = conj(lu) if how == "C" else lu
+        return elimination.lu_solve(lu, operand(pivots, INT), b, transposed=how != "N")
 
     return _solved("lu_solve", factors, b, method)
 
