@@ -21,8 +21,8 @@ def _precedes(x: Any, y: Any) -> Expr:
     if type(x) is not Pair:
         return ~(y <= x) & x.eq(x) if x.dtype.kind == "f" else x < y
     # Which parts are NaN counts before their values do.
-    digits = [(z.re.ne(z.re), z.im.ne(z.im), z.re, z.im) for z in (x, y)]
-    result = _precedes(x.im, y.im)
+    digits = [(z.real.ne(z.real), z.imag.ne(z.imag), z.real, z.imag) for z in (x, y)]
+    result = _precedes(x.imag, y.imag)
     for a, b in reversed([*zip(*digits)][:-1]):
         result = _precedes(a, b) | (~_precedes(b, a) & result)
     return result

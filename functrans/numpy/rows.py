@@ -10,7 +10,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.core.shapes import reshape, transpose
-from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value
 from functrans.numpy.operands import owned
 from functrans.primitives.layout import take_range
@@ -25,7 +24,7 @@ def flat(a: Any, dtype: Any = None) -> Value:
 
 
 def along(a: Value, axis: int | None) -> tuple[Value, int]:
-    """With no axis, or no axes, NumPy works on the flattened array."""
+    """With no axis, or no axes, NumPy works on the flattened array. This makes no copy."""
     a = reshape(a, [a.size]) if axis is None or not a.shape else a
     return a, normalize_axis_index(axis or 0, a.ndim)
 
@@ -48,8 +47,3 @@ def part(a: Value, axis: int, start: int | None = None, stop: int | None = None)
 def floating(dtype: np.dtype) -> np.dtype:
     """The dtype of a mean: integers of any width give float64."""
     return dtype if dtype.kind in "fc" else np.dtype(np.float64)
-
-
-def known(x: Value, use: str) -> np.ndarray:
-    """The value of integers or booleans that decide the shape of a result."""
-    return x.concrete(use, smooth=False) if type(x) is Tracer else np.asarray(x)

@@ -18,8 +18,17 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.indexing import Place, getitem
-from functrans.numpy.operands import Axes, as_axes, operand, owned, promoted, refuse
-from functrans.numpy.rows import along, flat, known, part, resized
+from functrans.numpy.operands import (
+    Axes,
+    as_axes,
+    known,
+    operand,
+    owned,
+    promoted,
+    refuse,
+    refuse_in_place,
+)
+from functrans.numpy.rows import along, flat, part, resized
 from functrans.primitives.indexing import Check, Scatter
 from functrans.primitives.layout import Concatenate, Iota, iota
 from functrans.primitives.searching import Search
@@ -40,6 +49,11 @@ __all__ = [
     "take_along_axis",
     "trim_zeros",
 ]
+
+
+def forbid(wrong: Value, message: str, error: type[Exception] = ValueError) -> None:
+    """Internal: raise if any of `wrong` holds. Compiled code does so when it runs."""
+    Check(range(1), error, message)(convert(reductions.any(wrong), INDEX))
 
 
 def _integers(name: str, indices: Any) -> Value:
@@ -101,11 +115,6 @@ def take_along_axis(
     return place.get(mode=mode, fill_value=fill_value, wrap_negative_indices=wrap)
 
 
-def _require_copying(name: str, inplace: bool) -> None:
-    if inplace:
-        raise ValueError(f"{name} cannot change an array. Pass inplace=False, and use its result.")
-
-
 def put_along_axis(
     arr: Any,
     indices: Any,
@@ -115,14 +124,14 @@ def put_along_axis(
     *,
     mode: str | None = None,
 ) -> Value:
-    _require_copying("put_along_axis", inplace)
+    refuse_in_place("put_along_axis", inplace)
     arr = operand(arr)
     place = _along_axis("put_along_axis", arr, indices, axis)
     return shapes.reshape(place.set(values, mode=mode), arr.shape)
 
 
 def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Value:
-    _require_copying("put", inplace)
+    refuse_in_place("put", inplace)
     a = owned(a)
     indices, options = _moded(flat(_integers("put", ind)), a.size, mode)
     if not (values := flat(v, a.dtype)).size:
@@ -132,7 +141,7 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
 
 
 def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
-    _require_copying("place", inplace)
+    refuse_in_place("place", inplace)
     arr = owned(arr)
     mask, values = flat(mask, BOOL), flat(vals, arr.dtype)
     if mask.size != arr.size:
@@ -144,9 +153,9 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
 
 
 def positions(name: str, mask: Value, size: int | None) -> tuple[Value, Value]:
-    """Internal: the first `size` places where a 1-d `mask` holds, then zeros; and which are real."""
+    """Internal: `size` places where a 1-d `mask` holds, padded with zeros, and which are real."""
     if size is None:
-        found = np.flatnonzero(known(mask, f"{name} without `size=`"))
+        found = np.flatnonzero(known(f"{name} without `size=`", mask))
         return owned(found), owned(np.ones(found.size, bool))
     if (size := operator.index(size)) < 0:
         raise ValueError(f"{name}: the size {size} is negative")
@@ -246,8 +255,8 @@ def compress(
     if mask.ndim != 1:
         raise ValueError(f"compress: the condition must have one axis, not the shape {mask.shape}")
     if mask.size > (length := a.shape[axis]):
-        message = f"compress: the condition holds {{}} times beyond the axis of size {length}"
-        Check(range(1), IndexError, message)(reductions.sum(part(mask, 0, length)))
+        message = f"compress: the condition holds beyond the axis of size {length}"
+        forbid(part(mask, 0, length), message, IndexError)
     return padded(a, axis, *positions("compress", mask, size), fill_value)
 
 
@@ -268,7 +277,7 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Axes = None) -> Value:
     if (trim := trim.lower()) not in ("f", "b", "fb", "bf"):
         raise ValueError(f"trim_zeros: trim must be 'f', 'b' or 'fb', not {trim!r}")
     filt = owned(filt)
-    found = np.argwhere(known(convert(filt, BOOL), "trim_zeros"))
+    found = np.argwhere(known("trim_zeros", convert(filt, BOOL)))
     spans = [slice(None)] * filt.ndim
     for k in as_axes(axis, filt.ndim):
         first, last = (found[:, k].min(), found[:, k].max()) if len(found) else (filt.shape[k], -1)
