@@ -52,7 +52,7 @@ def arange(
             points = Iota(count, dtype)()
             points = points if delta == 1 else multiply(points, delta[0])
             return add(points, first[0]) if first or delta < 0 else points
-    return owned(np.arange(start, stop, step, dtype))
+    return owned(np.arange(start, stop, step, dtype=dtype))
 
 
 def _as_asked(points: Value, dtype: Any, axis: int) -> Value:

@@ -57,6 +57,7 @@ class Selection:
     def __init__(
         self, shape: Shape, index: Any, mode: str | None = None, wrap: bool = True
     ) -> None:
+        mode = getattr(mode, "value", mode)  # a `lax.GatherScatterMode`
         if mode not in MODES:
             raise ValueError(f"mode is {mode!r}; choose from {MODES}")
         self.mode, self.wrap = mode, wrap
@@ -198,11 +199,13 @@ class Selection:
         return shapes.reshape(whole, x.shape)
 
     def _known_to_be_unique(self) -> bool:
-        if not self.arrays or Tracer in map(type, self.arrays.values()):
+        if not self.arrays:
+            return True
+        try:
+            columns = np.broadcast_arrays(*map(np.asarray, self.arrays.values()))
+        except ConcretizationTypeError:
             return False
-        places = np.stack(np.broadcast_arrays(*self.arrays.values()), -1).reshape(
-            -1, len(self.arrays)
-        )
+        places = np.stack(columns, -1).reshape(-1, len(columns))
         return len(np.unique(places, axis=0)) == len(places)
 
     def _scatter(

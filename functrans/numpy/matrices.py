@@ -108,7 +108,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Value, ...]:
-    return (Iota(*as_shape(n))(),) * ndim
+    return (Iota(as_shape(n)[0])(),) * ndim
 
 
 def diag_indices_from(arr: Any) -> tuple[Value, ...]:

@@ -101,7 +101,7 @@ def _translated(function: Any) -> Callable[..., Any] | None:
         passed = {}
         for name, value in kwargs.items():
             default = theirs[name].default if name in theirs else inspect.Parameter.empty
-            if name in ignored or (value is default and value is np._NoValue):  # type: ignore[attr-defined]
+            if name in ignored or value is np._NoValue:
                 continue
             if (my_name := renamed.get(name, name)) in mine or takes_any:
                 passed[my_name] = value

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 
 import functrans as ft
 import functrans.numpy as jnp
@@ -16,35 +15,33 @@ MORE = settings(max_examples=3 * settings().max_examples)
 @st.composite
 def selections(draw):
     """An array of distinct values, and any valid index into it."""
-    shape = draw(hnp.array_shapes(min_dims=0, max_dims=4, min_side=0, max_side=4))
-    shape = tuple(n or draw(st.sampled_from([0, 2, 3])) for n in shape)
-    batch = draw(hnp.array_shapes(min_dims=0, max_dims=2, min_side=1, max_side=3))
-    index, axis, gap, masked = [], 0, False, draw(st.integers(0, 3)) == 0
-    while axis < len(shape) and draw(st.integers(0, 7)):
-        size = shape[axis]
-        kind = draw(st.sampled_from(["array", "slice", "int", "array", "new", "gap"]))
+    # Hypothesis's own choices lean to the simplest, and the faults are in the mixtures.
+    pick = draw(st.randoms(use_true_random=True))
+    rng = np.random.default_rng(pick.getrandbits(32))
+    shape = pick.choices([0, 1, 2, 3, 5], [1, 3, 6, 6, 4], k=pick.choice([0, 1, 2, 3, 3, 4]))
+    masked = pick.random() < 0.25
+    batch = [] if masked else pick.choices([1, 2, 3], k=pick.randint(1, 2))
+    index, axis, gap = [], 0, False
+    while axis < len(shape) and (gap or pick.random() < 0.9):
+        size, kind = shape[axis], pick.choice("array array array slice slice int new gap".split())
         if kind == "new":
-            index.append(draw(st.sampled_from([None, None, True])))
+            index.append(pick.choice([None, None, True]))
         elif kind == "gap" and not gap:
             index.append(...)
-            gap, axis = True, draw(st.integers(axis, len(shape)))
+            gap, axis = True, pick.randint(axis, len(shape))
         elif kind == "array" and masked:
-            covered = shape[axis : axis + draw(st.integers(1, 2))]
-            index.append(draw(hnp.arrays(bool, covered)))
-            axis, masked, batch = axis + len(covered), False, ()
-            # Only scalars are sure to broadcast against a mask.
-            index = [item.flat[0] if is_integers(item) else item for item in index]
-        else:
-            places = st.integers(-size, max(size - 1, 0))
-            own = [draw(st.sampled_from([n, n, 1])) for n in batch[draw(st.integers(0, 1)) :]]
-            dtype = draw(st.sampled_from([np.int64, np.int8]))
-            options = {"int": places, "array": hnp.arrays(dtype, tuple(own), elements=places)}
-            index.append(draw(options[kind] if size and kind in options else st.slices(size)))
+            index.append(rng.random(shape[axis : axis + pick.randint(1, 2)]) < 0.6)
+            axis, masked = axis + index[-1].ndim, False
+        elif kind in ("array", "int") and size:
+            own = [pick.choice([n, n, 1]) for n in batch[pick.randint(0, 1) :]]
+            places = rng.integers(-size, size, own, pick.choice([np.int64, np.int8]))
+            index.append(np.asarray(places) if kind == "array" else int(places.flat[0]))
             axis += 1
-    index += [slice(None)] * (len(shape) - axis) * gap
-    return 1 + np.arange(np.prod(shape, dtype=float)).reshape(shape) / 8 + np.zeros(shape), tuple(
-        index
-    )
+        else:
+            ends = pick.choices([None, None, None, None, *range(-size - 1, size + 2)], k=2)
+            index.append(slice(*ends, pick.choice([None, None, 2, -1, -2])))
+            axis += 1
+    return np.asarray(rng.uniform(1, 3, shape)), tuple(index)
 
 
 def is_integers(item):
@@ -73,7 +70,7 @@ def updated(name, x, index, values):
 @MORE
 @given(selections())
 def test_reading(selection):
-    x, index = np.asarray(selection[0]), selection[1]
+    x, index = selection
     arrays, rebuilt = opened(index)
     read = lambda x, arrays: jnp.asarray(x).at[rebuilt(arrays)].get()
     same(read(x, arrays), x[index])
@@ -95,7 +92,7 @@ UPDATES = "set add subtract multiply divide power min max".split()
 @pytest.mark.parametrize("name", UPDATES)
 @given(selection=selections(), dropped=st.integers(0, 2))
 def test_updating(name, selection, dropped):
-    x, index = np.asarray(selection[0]), selection[1]
+    x, index = selection
     arrays, rebuilt = opened(index)
     rng = np.random.default_rng(0)
     values = rng.uniform(0.8, 3 if name in ("min", "max") else 1.2, x[index].shape[dropped:])
@@ -111,7 +108,12 @@ def test_updating(name, selection, dropped):
 
     weights, dx, dv = (rng.normal(size=a.shape) for a in (x, x, values))
     moved = lambda h: np.sum(weights * updated(name, x + h * dx, index, values + h * dv))
-    gx, gv = ft.grad(lambda x, v: jnp.sum(weights * write(x, arrays, v)), (0, 1))(x, values)
+    gradient = ft.grad(lambda x, v: jnp.sum(weights * write(x, arrays, v)), (0, 1))
+    if name in ("multiply", "divide", "power") and np.unique(x[index]).size < x[index].size:
+        with pytest.raises(ft.errors.DifferentiationError, match="unique_indices"):
+            gradient(x, values)
+        return
+    gx, gv = gradient(x, values)
     close(np.sum(gx * dx) + np.sum(gv * dv), (moved(1e-7) - moved(-1e-7)) / 2e-7, 1e-5, 1e-5)
 
 
@@ -168,3 +170,13 @@ def test_values_that_do_not_fit_are_refused():
             update(0.5)
     with pytest.raises(TypeError, match="complex values do not fit"):
         jnp.ones(3).at[0].set(1j)
+
+
+def test_modes_may_be_given_as_enums():
+    same(jnp.arange(3.0).at[9].get(mode=ft.lax.GatherScatterMode.CLIP), 2.0)
+    same(jnp.arange(3.0).at[9].get(mode=ft.lax.GatherScatterMode.FILL_OR_DROP), np.nan)
+
+
+def test_constant_indices_that_differ_need_no_promise(run):
+    scaled = lambda x: x.at[jnp.array([0, 1])].multiply(x[2]).sum()
+    same(run(ft.grad(scaled))(np.array([2.0, 3.0, 4.0])), [4.0, 4.0, 6.0])
