@@ -164,6 +164,15 @@ def test_input_that_is_not_finite_is_safe(run, n, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fill", [0, 1e-320, 1e308, INF, np.nan])
+def test_no_function_warns(fill):
+    for row in ROWS:
+        # These rows do arithmetic of their own, with NumPy's warnings.
+        if row.name not in ("eig", "eigh", "svd", "matrix_rank"):
+            row.of(linalg)(*(np.copysign(fill, x) for x in row.sample(float)))
+
+
 def det_partials(a, order):
     """The determinant is linear in each row, so a derivative replaces rows by unit vectors."""
     n = len(a)

@@ -33,6 +33,7 @@ def square(name: str, a: Any) -> Value:
     return a
 
 
+@np.errstate(all="ignore")
 def symmetrized(a: Value) -> Value:
     return (a + adjoint(a)) * 0.5
 

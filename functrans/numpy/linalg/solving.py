@@ -145,6 +145,7 @@ def _least_squares(a: Value, b: Value, rtol: Value, chosen: bool) -> Value:
     return select(truncates, _by_svd(select(truncates, a, stop_gradient(a)), b, rtol), x)
 
 
+@np.errstate(all="ignore")
 def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None) -> Value:
     """The pseudo-inverse. Singular values up to `rtol` times the largest count as zero."""
     if rtol is not None and rcond is not None:
@@ -155,6 +156,7 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     return _least_squares(a, None, cutoff, given is not None)
 
 
+@np.errstate(all="ignore")
 def lstsq(
     a: Any, b: Any, rcond: Any = None, *, numpy_resid: bool = False
 ) -> tuple[Value, Value, Value, Value]:

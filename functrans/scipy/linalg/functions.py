@@ -59,6 +59,7 @@ def _pade(a: Value, degree: int) -> Value:
     return solve(even - odd, even + odd)
 
 
+@np.errstate(all="ignore")
 def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> Value:
     """The exponential, by scaling and squaring. It is NaN if it takes over `max_squarings`."""
     a = square("expm", A)
@@ -76,8 +77,7 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int = 16) -> 
         return select(active, matmul(only(active, x), only(active, x)), x)
 
     most = convert(jnp.max(squarings, initial=0), np.dtype(int))
-    with np.errstate(all="ignore"):
-        return fori_loop(0, most, squared, _pade(scaled, degree))
+    return fori_loop(0, most, squared, _pade(scaled, degree))
 
 
 def expm_frechet(A: Any, E: Any, *, method: str | None = None, compute_expm: bool = True) -> Any:

@@ -73,6 +73,7 @@ class _Space:
         return lambda x: self.flat(A(self.unflat(x)), f"{what}(x)")
 
 
+@np.errstate(all="ignore")
 def _solve(
     name: str,
     method: Callable[..., Any],
