@@ -68,10 +68,10 @@ def _counted(rows: Value, skip_nan: bool) -> Value:
 
 
 def _spoiled(result: Value, rows: Value) -> Value:
-    """`result`, with NaN for each row that has one."""
+    """`result`, with NaN for the value and the slopes of each row that has one."""
     if rows.dtype.kind not in "fc":
         return result
-    return where(reductions.any(ufuncs.isnan(rows), -1, keepdims=True), np.nan, result)
+    return where(reductions.any(ufuncs.isnan(rows), -1, keepdims=True), result * np.nan, result)
 
 
 def _reduced_shape(a: Value, axes: tuple[int, ...], keepdims: bool) -> tuple[int, ...]:

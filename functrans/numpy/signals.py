@@ -122,7 +122,9 @@ def blend(a: Value, b: Value, t: Value) -> Value:
     """Internal: the point `t` of the way from `a` to `b`. It is exact at both, even if infinite."""
     span = b - a
     near = where(t < 0.5, a + span * t, b - span * (1 - t))
-    far = where(t == 0, a, where(t == 1, b, a * (1 - t) + b * t))
+    # The roots are zero, but they keep the slope in `t` from looking finite.
+    far = where(t == 1, b + ufuncs.sqrt(1 - t), a * (1 - t) + b * t)
+    far = where(t == 0, a + ufuncs.sqrt(t), far)
     return where(isfinite(span), near, far)
 
 
@@ -183,8 +185,8 @@ def _convolve(name: str, a: Any, v: Any, mode: str, preferred: Any) -> Value:
     paddings = {"full": (overhang, overhang), "same": (before, overhang - before), "valid": (0, 0)}
     if mode not in paddings:
         raise ValueError(f"{name}: mode must be one of {[*paddings]}, not {mode!r}")
-    stacked = (reshape(x, (1, 1, x.size)) for x in (signal, flip(taps)))
-    return flat(conv_general_dilated(*stacked, (1,), [paddings[mode]]), dtype)
+    image, kernel = (reshape(x, (1, 1, x.size)) for x in (signal, flip(taps)))
+    return flat(conv_general_dilated(image, kernel, (1,), [paddings[mode]]), dtype)
 
 
 def convolve(

@@ -145,7 +145,7 @@ def greatest(code: str) -> Kernel:
                     if stop - seen == STRETCH:
                         above = 0
                         for j in range(STRETCH):
-                            above |= np.int64(ordinal(x, seen + j, 0) > bar) << j
+                            above |= int(ordinal(x, seen + j, 0) > bar) << j
                     while above:
                         i, above = seen + _lowest_bit(above), above & above - 1
                         if i >= stop:

@@ -84,6 +84,11 @@ def test_slopes_at_awkward_points(f, x, want):
         assert_allclose(derivative(f)(np.array(x, float)), want, rtol=1e-14)
 
 
+def test_a_slope_that_does_not_exist_is_not_finite():
+    assert not np.isfinite(ft.grad(lambda x: jnp.interp(x, [0, 1], [2, INF]))(0.0))
+    assert np.isnan(ft.grad(jnp.median)(np.array([1, 2, NAN]))).any()
+
+
 def test_variance_keeps_its_curvature_at_a_constant():
     assert_allclose(ft.hessian(jnp.var)(np.ones(2)), [[0.5, -0.5], [-0.5, 0.5]])
 
