@@ -13,7 +13,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from functrans.core.index import Position
 from functrans.core.plans import CONTRACTED, Operand, Plan, Reduction, Write
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.scalar import Element, Expr
-from functrans.core.shapes import Stored, full, move_axis, reshape, transpose
+from functrans.core.shapes import Stored, full, move_axis, reshape
 from functrans.core.trace import eagerly
 from functrans.core.types import ArrayType, Shape, Value
 from functrans.primitives.contraction import contract
@@ -162,7 +161,7 @@ class Convolve(Primitive):
 
     def expand(self, a: Value, b: Value) -> Value:
         if not a.size or not b.size:
-            return full(self.result_type(a.var.type, b.var.type).shape, 0, a.dtype)
+            return full(self.result_type(a.variable.type, b.variable.type).shape, 0, a.dtype)
         if self.wanted == IMAGE and all(window.stride == 1 for window in self.windows):
             windows = tuple(w._replace(count=n) for w, n in zip(self.windows, self.lengths))
             padding = tuple(w.span - 1 - n for w, n in zip(self.windows, self.padding))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -44,7 +45,7 @@ class Window(NamedTuple):
 def placed(
     x: Value, fill: Value, shape: Shape, starts: Iterable[int], steps: Iterable[int]
 ) -> Value:
-    """An array of `shape` with `x[i]` at `start + i * step`, where that fits, and `fill` elsewhere."""
+    """An array of `shape` with `x[i]` at `start + i * step` if that fits, and `fill` elsewhere."""
     sources, targets = [], []
     for n, extent, start, step in zip(x.shape, shape, starts, steps, strict=True):
         first, stop = max(-(start // step), 0), min((extent - 1 - start) // step + 1, n)
@@ -74,7 +75,7 @@ class _Sliding(LinearPrimitive):
     def _cut(self, items: Sequence[T], groups: int) -> list[tuple[T, ...]]:
         """What is before the sliding axes, so many groups of them, and what is after."""
         edges = [0, *(self.axis + k * len(self.windows) for k in range(groups + 1)), len(items)]
-        return [tuple(items[start:stop]) for start, stop in zip(edges, edges[1:])]  # noqa: RUF007
+        return [tuple(items[start:stop]) for start, stop in itertools.pairwise(edges)]
 
     def batch(self, size: int, x: Mapped) -> Value:
         return replace(self, axis=self.axis + 1)(x.value)

@@ -11,12 +11,13 @@ from functrans.lax import (
     reductions,
     settings,
     sorting,
+    special,
 )
 from functrans.lax.control import associative_scan, cond, fori_loop, map, scan, switch, while_loop
-from functrans.lax.gradients import stop_gradient
 from functrans.lax.convolution import *
 from functrans.lax.cumulative import *
 from functrans.lax.elementwise import *
+from functrans.lax.gradients import stop_gradient
 from functrans.lax.implicit import *
 from functrans.lax.indexing import *
 from functrans.lax.layout import *
@@ -24,8 +25,11 @@ from functrans.lax.products import *
 from functrans.lax.reductions import *
 from functrans.lax.settings import *
 from functrans.lax.sorting import *
+from functrans.lax.special import *
 
-__all__ = "associative_scan cond fori_loop map scan stop_gradient switch while_loop".split()
+__all__ = [
+    "associative_scan", "cond", "fori_loop", "map", "scan", "stop_gradient", "switch", "while_loop",
+]  # fmt: skip
 __all__ += convolution.__all__
 __all__ += cumulative.__all__
 __all__ += elementwise.__all__
@@ -36,3 +40,4 @@ __all__ += products.__all__
 __all__ += reductions.__all__
 __all__ += settings.__all__
 __all__ += sorting.__all__
+__all__ += special.__all__

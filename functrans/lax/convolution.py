@@ -50,9 +50,9 @@ def conv_dimension_numbers(
         )
     specs = (axes,) * 3 if dimension_numbers is None else tuple(dimension_numbers)
     if len(specs) == 3 and all(isinstance(spec, str) for spec in specs):
-        spatial = "".join(letter for letter in specs[1] if letter not in "OI")  # type: ignore[operator]
+        spatial = "".join(letter for letter in specs[1] if letter not in "OI")
         specs = tuple(
-            tuple(map(spec.find, named + spatial)) if len(spec) == len(axes) else ()  # type: ignore[attr-defined]
+            tuple(map(spec.find, named + spatial)) if len(spec) == len(axes) else ()
             for spec, named in zip(specs, ("NC", "OI", "NC"))
         )
     if [tuple(sorted(spec)) for spec in specs] != [axes] * 3:

@@ -34,13 +34,16 @@ from functrans.numpy import operands as admit
 from functrans.primitives import arithmetic
 from functrans.primitives import tanh as hyperbolic
 
-__all__ = """
-    RoundingMethod abs acos acosh add asin asinh atan atan2 atanh bitcast_convert_type bitwise_and
-    bitwise_not bitwise_or bitwise_xor cbrt ceil clamp clz complex conj convert_element_type cos
-    cosh div eq exp exp2 expm1 floor ge gt imag integer_pow is_finite le log log1p logistic lt max
-    min mul ne neg nextafter population_count pow real reciprocal rem round rsqrt select select_n
-    shift_left shift_right_arithmetic shift_right_logical sign sin sinh sqrt square sub tan tanh
-""".split()
+__all__ = [
+    "RoundingMethod", "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh",
+    "bitcast_convert_type", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cbrt",
+    "ceil", "clamp", "clz", "complex", "conj", "convert_element_type", "cos", "cosh", "div", "eq",
+    "exp", "exp2", "expm1", "floor", "ge", "gt", "imag", "integer_pow", "is_finite", "le", "log",
+    "log1p", "logistic", "lt", "max", "min", "mul", "ne", "neg", "nextafter", "population_count",
+    "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select", "select_n", "shift_left",
+    "shift_right_arithmetic", "shift_right_logical", "sign", "sin", "sinh", "sqrt", "square", "sub",
+    "tan", "tanh",
+]  # fmt: skip
 
 sub, neg, max, min = jnp.subtract, jnp.negative, jnp.maximum, jnp.minimum
 eq, ne, lt, le = jnp.equal, jnp.not_equal, jnp.less, jnp.less_equal

@@ -17,6 +17,10 @@ def stop_gradient(x: Tree) -> Tree:
         if type(leaf) is not Tracer:
             return leaf
         result = arithmetic.stop_gradient(leaf)
-        return Tracer(result.trace, result.var, leaf.weak) if type(result) is Tracer else result
+        return (
+            Tracer(result.recorder, result.variable, leaf.weak)
+            if type(result) is Tracer
+            else result
+        )
 
     return tree.map_leaves(stopped, x)

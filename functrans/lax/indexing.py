@@ -20,12 +20,12 @@ from functrans.primitives.indexing import Gather, Scatter
 from functrans.primitives.layout import iota, take_range, take_ranges
 from functrans.primitives.windows import shifted_into
 
-__all__ = """
-    GatherDimensionNumbers GatherScatterMode ScatterDimensionNumbers dynamic_index_in_dim
-    dynamic_slice dynamic_slice_in_dim dynamic_update_index_in_dim dynamic_update_slice
-    dynamic_update_slice_in_dim gather scatter scatter_add scatter_max scatter_min scatter_mul
-    scatter_sub
-""".split()
+__all__ = [
+    "GatherDimensionNumbers", "GatherScatterMode", "ScatterDimensionNumbers",
+    "dynamic_index_in_dim", "dynamic_slice", "dynamic_slice_in_dim", "dynamic_update_index_in_dim",
+    "dynamic_update_slice", "dynamic_update_slice_in_dim", "gather", "scatter", "scatter_add",
+    "scatter_max", "scatter_min", "scatter_mul", "scatter_sub",
+]  # fmt: skip
 
 
 def as_indices(name: str, given: Any) -> Value:
@@ -77,7 +77,7 @@ def dynamic_slice(
     *,
     allow_negative_indices: Any = True,
 ) -> Value:
-    """A window of `slice_sizes`. A negative start counts from the end, and all are clamped to fit."""
+    """A window. Its starts are clamped to fit, and negative ones count from the end."""
     name, x = "dynamic_slice", admit.operand(operand)
     starts = _on_every_axis(name, x, start_indices)
     return _read(name, x, starts, slice_sizes, allow_negative_indices)

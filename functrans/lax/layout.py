@@ -20,11 +20,12 @@ from functrans.numpy import operands as admit
 from functrans.primitives import layout
 from functrans.primitives.windows import placed
 
-__all__ = """
-    broadcast broadcast_in_dim broadcast_like broadcast_shapes broadcast_to_rank broadcasted_iota
-    collapse concatenate dtype empty expand_dims full full_like index_in_dim iota pad reshape rev
-    slice slice_in_dim split squeeze stack tile transpose unstack
-""".split()
+__all__ = [
+    "broadcast", "broadcast_in_dim", "broadcast_like", "broadcast_shapes", "broadcast_to_rank",
+    "broadcasted_iota", "collapse", "concatenate", "dtype", "empty", "expand_dims", "full",
+    "full_like", "index_in_dim", "iota", "pad", "reshape", "rev", "slice", "slice_in_dim", "split",
+    "squeeze", "stack", "tile", "transpose", "unstack",
+]  # fmt: skip
 
 
 def dtype(x: Any) -> Any:

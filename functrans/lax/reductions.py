@@ -106,7 +106,7 @@ class _Monoid:
         if primitive not in known:
             return results(self.structure, self._by_pairs(arrays, axes))
         total = _reduced(known[primitive], x, axes)
-        literal = start.var.literal if type(start) is Tracer else start
+        literal = start.variable.literal if type(start) is Tracer else start
         if literal is None or literal != identity(known[primitive].combine, x.dtype):
             total = primitive(start, total)
         return results(self.structure, [total])

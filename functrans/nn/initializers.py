@@ -14,11 +14,12 @@ from functrans import random
 from functrans.core.types import Shape, Value, supported_dtype
 from functrans.numpy.operands import as_shape, owned, refuse
 
-__all__ = """
-    Initializer constant delta_orthogonal glorot_normal glorot_uniform he_normal he_uniform
-    kaiming_normal kaiming_uniform lecun_normal lecun_uniform normal ones orthogonal
-    truncated_normal uniform variance_scaling xavier_normal xavier_uniform zeros
-""".split()
+__all__ = [
+    "Initializer", "constant", "delta_orthogonal", "glorot_normal", "glorot_uniform", "he_normal",
+    "he_uniform", "kaiming_normal", "kaiming_uniform", "lecun_normal", "lecun_uniform", "normal",
+    "ones", "orthogonal", "truncated_normal", "uniform", "variance_scaling", "xavier_normal",
+    "xavier_uniform", "zeros",
+]  # fmt: skip
 
 Axes = int | Sequence[int]
 

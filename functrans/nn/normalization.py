@@ -50,7 +50,7 @@ def _log_total(gaps: Value, dominant: Value, alone: Value, axes: tuple[int, ...]
 
 def softmax(x: Any, axis: Axes = -1, where: Any = None) -> Value:
     """`exp(x)`, scaled to sum to 1 along `axis`. Elements outside `where` are 0."""
-    x = _only(where, *inexact(x), -np.inf)
+    x = _only(where, inexact(x)[0], -np.inf)
     axes = as_axes(axis, x.ndim)
     terms = jnp.exp(_below_peak(x, axes)[1])
     return _only(where, jnp.divide(terms, _total(terms, axes)), 0)
@@ -58,7 +58,7 @@ def softmax(x: Any, axis: Axes = -1, where: Any = None) -> Value:
 
 def log_softmax(x: Any, axis: Axes = -1, where: Any = None) -> Value:
     """The logarithm of `softmax`. It keeps its relative accuracy near 0."""
-    x = _only(where, *inexact(x), -np.inf)
+    x = _only(where, inexact(x)[0], -np.inf)
     axes = as_axes(axis, x.ndim)
     _, gaps, dominant, alone = _below_peak(x, axes)
     return _only(where, gaps - _log_total(gaps, dominant, alone, axes), -np.inf)
@@ -98,7 +98,8 @@ def logsumexp(
         result = _plain_logsumexp(a, axes)
         sign = jnp.where(jnp.isnan(result), np.nan, jnp.asarray(result > -np.inf, a.dtype))
     else:
-        shift, total = _scaled_sum(*jnp.broadcast_arrays(a, weights), axes)
+        a, weights = jnp.broadcast_arrays(a, weights)
+        shift, total = _scaled_sum(a, weights, axes)
         result = jnp.add(shift, jnp.log(jnp.abs(total) if return_sign else total))
         sign = jnp.sign(total)
     if not keepdims:
