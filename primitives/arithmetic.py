@@ -20,7 +20,7 @@ from functrans.core.types import Value
 
 def _is_one(x: Tracer) -> bool:
     # A complex product with 1 is not exact: it turns an infinite part into NaN.
-    return x.var.literal is not None and x.dtype.kind != "c" and bool(x.var.literal == 1)
+    return x.variable.literal is not None and x.dtype.kind != "c" and bool(x.variable.literal == 1)
 
 
 def negated(t: Value) -> Value:
@@ -33,7 +33,7 @@ class Neg(Elementwise):
 
     def simplify(self, x: Tracer) -> Value:
         eqn = x.producer
-        return Tracer(x.trace, eqn.invars[0]) if eqn and eqn.primitive is self else None
+        return Tracer(x.recorder, eqn.invars[0]) if eqn and eqn.primitive is self else None
 
     def element(self, x: Element) -> Element:
         return -x

@@ -89,7 +89,7 @@ class Contract(Primitive):
             eqn = z.producer
             if eqn and isinstance(eqn.primitive, Transpose):
                 back = eqn.primitive.inverse.order
-                return Tracer(z.trace, eqn.invars[0]), tuple(labels[axis] for axis in back)
+                return Tracer(z.recorder, eqn.invars[0]), tuple(labels[axis] for axis in back)
             return z, labels
 
         (a, left), (b, right) = untransposed(x, self.left), untransposed(y, self.right)

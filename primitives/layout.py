@@ -189,7 +189,10 @@ class Concatenate(Primitive):
         def write(x: Operand, span: range) -> Write:
             return Write(x.shape, lambda at: (shifted(at, axis, span.start), x[at]))
 
-        if axis < len(shape) - unrolled_axes(shape):
+        # Beside one large piece, as in a roll, the others cost only at the edges of a loop.
+        placed.sort(key=lambda piece: len(piece[1]))
+        is_lopsided = len(placed) <= 3 and 8 * len(placed[-1][1]) >= 7 * shape[axis]
+        if axis < len(shape) - unrolled_axes(shape) and not is_lopsided:
             return Updates(None, [write(*piece) for piece in placed])
 
         def element(position: Position) -> Element:
@@ -203,4 +206,4 @@ class Concatenate(Primitive):
                     result = scalar.select(inside, x[source], result)
             return scalar.constant(0, pieces[0].dtype) if result is None else result
 
-        return Map(element)
+        return Map(element, cost=is_lopsided)

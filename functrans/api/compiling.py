@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import types
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial, update_wrapper, wraps
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,9 +19,11 @@ from functrans.api.staging import (
     call_with_replaced,
     parameters,
     results,
+    shapes_of,
     stage_abstractly,
     strong,
 )
+from functrans.api.transformed import Wrapper, transformation
 from functrans.compiler import native
 from functrans.compiler.executable import Program, call_with, explain_nans
 from functrans.core import settings, tree
@@ -106,12 +107,12 @@ class Lowered:
         return self._function()
 
 
-class Compiled:
+class Compiled(Wrapper):
     """A function under `jit`."""
 
     def __init__(self, function: Callable[..., Any], argnums: Any, argnames: Any) -> None:
         self._subject = Subject("jit", function)
-        update_wrapper(self, function, updated=())
+        super().__init__(function)
         self._static: set[int | str] = {*as_tuple(argnums), *as_tuple(argnames)}
         if self._static:
             self._complete_static(function)
@@ -140,7 +141,7 @@ class Compiled:
         #: The last entry that takes the arguments, and gives the result, with no help from Python.
         self._direct: Callable[..., Any] = _decline
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if Setting.touched and jit_disabled.get():
             return self._subject.function(*args, **kwargs)
         if current_trace() is EAGER:
@@ -251,6 +252,10 @@ class Compiled:
             explain_nans(found.staged.jaxpr, found.staged.operands(operands), tree.leaves(result))
         return result
 
+    def eval_shape(self, *args: Any, **kwargs: Any) -> Tree:
+        """The shapes and dtypes of the result."""
+        return shapes_of(self._specialize(*self._flatten(args, kwargs), args, kwargs)[0].staged)
+
     def lower(self, *args: Any, **kwargs: Any) -> Lowered:
         """Trace for these arguments, or for `ShapeDtypeStruct`s, without running."""
         leaves, key, dynamic = self._flatten(args, kwargs)
@@ -267,8 +272,9 @@ class Compiled:
 
         return Lowered(Program(found.staged.jaxpr, found.staged.consts), compile_now)
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Machine code is for this process and this CPU, so a copy compiles for itself.
+        return Compiled, (self.findable(), tuple(self._static), ())
 
     def __repr__(self) -> str:
         return f"<{self._subject}>"
@@ -282,17 +288,20 @@ def jit(
     static_argnames: str | Sequence[str] | None = None,
     donate_argnums: int | Sequence[int] | None = None,
     donate_argnames: str | Sequence[str] | None = None,
+    keep_unused: bool = False,
+    inline: bool = False,
 ) -> Any:
     """Compile `fun` to native code, once for each set of argument types and static values.
 
     A donation permits reusing an argument's memory. functrans never writes to an argument, so a
-    donated one stays valid.
+    donated one stays valid. `keep_unused` and `inline` are hints that change no result.
     """
     if fun is None:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     return Compiled(fun, static_argnums, static_argnames)
 
 
+@transformation
 def checkpoint(
     fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
 ) -> Callable[..., Any]:
@@ -301,7 +310,6 @@ def checkpoint(
     `prevent_cse=False` permits merging the recomputation with the first run, which is never done.
     """
 
-    @wraps(fun, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         if current_trace() is EAGER:
             return fun(*args, **kwargs)

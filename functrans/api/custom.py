@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import inspect
-import types
 from collections.abc import Callable, Sequence
-from functools import partial, update_wrapper
+from functools import partial
 from typing import Any
 
 from functrans.api.staging import (
@@ -17,6 +16,7 @@ from functrans.api.staging import (
     results,
     strong,
 )
+from functrans.api.transformed import Wrapper
 from functrans.core import masks, tree
 from functrans.core.array import as_operand, is_array_like
 from functrans.core.closures import reachable_tracers
@@ -39,7 +39,7 @@ class Closure:
         self.tracers = reachable_tracers(*roots)
 
     def standing_for(self, values: Values) -> Any:
-        return standing_in(zip((x.var for x in self.tracers), values))
+        return standing_in(zip((x.variable for x in self.tracers), values))
 
 
 def bind_custom(
@@ -56,7 +56,7 @@ def bind_custom(
     The rule covers the arguments. What the function closed over is differentiated as it is written.
     """
     closed, consts = len(closure.tracers), len(staged.consts)
-    unread = [Var(x.var.type) for x in closure.tracers]
+    unread = [Var(x.variable.type) for x in closure.tracers]
     body = Jaxpr([*unread, *staged.jaxpr.invars], staged.jaxpr.eqns, staged.jaxpr.outvars)
 
     def whole_rule(primals: Values, tangents: Values) -> tuple[Values, Values]:
@@ -119,7 +119,7 @@ class _Call:
 def weakened(x: Value, weak: bool) -> Value:
     if not weak:
         return x
-    return Tracer(x.trace, x.var, weak=True) if type(x) is Tracer else x
+    return Tracer(x.recorder, x.variable, weak=True) if type(x) is Tracer else x
 
 
 def _pair(result: Any, subject: Subject, what: str) -> tuple[Any, Any]:
@@ -128,7 +128,7 @@ def _pair(result: Any, subject: Subject, what: str) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-class _CustomFunction:
+class _CustomFunction(Wrapper):
     reverse: bool
 
     def __init__(
@@ -137,14 +137,15 @@ class _CustomFunction:
         nondiff_argnums: Sequence[int] = (),
         nondiff_argnames: Sequence[str] = (),
     ) -> None:
-        update_wrapper(self, fun, updated=())
+        super().__init__(fun)
         self.fun, self._subject = fun, Subject(type(self).__name__, fun)
         names = [parameter.name for parameter in parameters(fun)] if nondiff_argnames else []
         self.nondiff_argnums = (*nondiff_argnums, *map(names.index, nondiff_argnames))
         self._rules: tuple[Callable[..., Any], ...] = ()
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The rules come second, because they may refer to this function.
+        return type(self), (self.findable(), self.nondiff_argnums), {"_rules": self._rules}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if current_trace() is EAGER:
@@ -181,6 +182,15 @@ class _CustomFunction:
     _apply_rules: Callable[..., tuple[Values, Values]]
 
 
+def _sum_of_shares(
+    function: Callable[..., Tree], rules: Sequence[Any], primals: Values, tangents: Values
+) -> tuple[Tree, Tree]:
+    result = function(*primals)
+    shares = [rule(t, result, *primals) for rule, t in zip(rules, tangents) if rule]
+    shares = shares or [tree.map_leaves(partial(masks.instantiated, None), result)]
+    return result, tree.map_leaves(lambda *xs: sum(xs[1:], xs[0]), *shares)
+
+
 class custom_jvp(_CustomFunction):
     """A function with a forward derivative of your own, from which every other one follows."""
 
@@ -195,14 +205,7 @@ class custom_jvp(_CustomFunction):
         """For each argument, `jvp(tangent, result, *args)` returns its share of the tangent."""
         if self.nondiff_argnums:
             raise TypeError(f"{self._subject}: with nondiff_argnums, use defjvp")
-
-        def jvp(primals: Values, tangents: Values) -> tuple[Tree, Tree]:
-            result = self(*primals)
-            shares = [rule(t, result, *primals) for rule, t in zip(jvps, tangents) if rule]
-            zeros = tree.map_leaves(partial(masks.instantiated, None), result)
-            return result, tree.map_leaves(lambda *xs: sum(xs[1:], xs[0]), *(shares or [zeros]))
-
-        self.defjvp(jvp)
+        self.defjvp(partial(_sum_of_shares, self, jvps))
 
     def _apply_rules(
         self,

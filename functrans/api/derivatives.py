@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, partial
 from typing import Any
 
 from functrans.api.staging import (
@@ -17,6 +17,7 @@ from functrans.api.staging import (
     results,
     strong,
 )
+from functrans.api.transformed import transformation
 from functrans.core import masks, tree
 from functrans.core.array import freeze, is_array_like
 from functrans.core.elementwise import convert
@@ -271,6 +272,7 @@ def _value_and_grad(
     return differentiate
 
 
+@transformation
 def value_and_grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -281,7 +283,6 @@ def value_and_grad(
     """Like `grad`, but the result is `(value, gradient)`, or `((value, aux), gradient)`."""
     differentiate = _value_and_grad("value_and_grad", fun, argnums, has_aux, holomorphic, allow_int)
 
-    @wraps(fun, updated=())
     def value_and_gradient(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
         value, gradient, *aux = differentiate(*args, **kwargs)
         return (value, *aux) if has_aux else value, gradient
@@ -289,6 +290,7 @@ def value_and_grad(
     return value_and_gradient
 
 
+@transformation
 def grad(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -302,7 +304,6 @@ def grad(
     """
     differentiate = _value_and_grad("grad", fun, argnums, has_aux, holomorphic, allow_int)
 
-    @wraps(fun, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
         answer = differentiate(*args, **kwargs)
         return answer[1:] if has_aux else answer[1]

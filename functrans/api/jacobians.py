@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import wraps
 from typing import Any
 
 from functrans.api.derivatives import Point
 from functrans.api.staging import Subject, results
+from functrans.api.transformed import transformation
 from functrans.core import masks
 from functrans.core.elementwise import convert
 from functrans.core.interpret import stage
@@ -69,7 +69,6 @@ def _jacobian(
     Subject(transform, fun)
     sweep, real = (_forward, "input") if transform == "jacfwd" else (_reverse, "output")
 
-    @wraps(fun, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         point = Point(transform, fun, args, kwargs, argnums, has_aux)
         point.require(holomorphic, real=real, allow_int=allow_int)
@@ -89,6 +88,7 @@ def _jacobian(
     return jacobian
 
 
+@transformation
 def jacfwd(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -99,6 +99,7 @@ def jacfwd(
     return _jacobian("jacfwd", fun, argnums, has_aux, holomorphic)
 
 
+@transformation
 def jacrev(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,
@@ -113,6 +114,7 @@ def jacrev(
 jacobian = jacrev
 
 
+@transformation
 def hessian(
     fun: Callable[..., Any],
     argnums: int | Sequence[int] = 0,

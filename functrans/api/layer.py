@@ -136,7 +136,7 @@ class _Application:
 
     def rule(self, consts: Values, primals: Values, tangents: Values) -> tuple[Values, Values]:
         if self.escaped and any(
-            type(x) is Tracer and x.trace.differentiator(x.var) for x in primals
+            type(x) is Tracer and x.recorder.differentiator(x.variable) for x in primals
         ):
             raise DifferentiationError(
                 f"{self.layer.__name__}.forward keeps values computed outside functrans, so "

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 from functrans.api.staging import Subject, results, strong
+from functrans.api.transformed import transformation
 from functrans.core import tree
 from functrans.core.errors import StructureError
 from functrans.core.interpret import merge, partition
@@ -36,6 +36,7 @@ def _checked(subject: Subject, axis: int, rank: int, name: Callable[[], str]) ->
     return axis
 
 
+@transformation
 def vmap(
     fun: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0, *, axis_size: int | None = None
 ) -> Callable[..., Any]:
@@ -46,7 +47,6 @@ def vmap(
     subject = Subject("vmap", fun)
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
-    @wraps(fun, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs))
         axes = _axes(subject, "in_axes", in_axes, structure.child(0))

@@ -93,6 +93,7 @@ class Subject:
             try:
                 operand = leaf if type(leaf) is ShapeDtypeStruct else as_operand(leaf)
             except (TypeError, OverflowError) as error:
+                advice = "" if is_array_like(leaf) else advice
                 raise type(error)(f"{self}, in {names()[position]}: {error}{advice}") from None
             operands.append(leaf if is_weak(leaf) else operand)
         return operands
@@ -106,12 +107,14 @@ class Subject:
         differentiated: bool = False,
         opaque: bool = False,
         compiling: bool = False,
+        conditional: bool = False,
     ) -> Staged:
         """Trace `call`. Python may read the `examples`, unless `explain` says why one varies.
 
         If it is `opaque`, no derivative will be taken through its inputs.
         """
         with Trace(self.__str__, compiling=compiling) as trace:
+            trace.conditional |= conditional
             inputs = []
             for x in examples:
                 value = strong(x)
@@ -221,18 +224,18 @@ def make_jaxpr(
     def maker(*args: Any, **kwargs: Any) -> Any:
         static = {position % len(args) for position in as_tuple(static_argnums)}
         staged, _ = stage_abstractly("make_jaxpr", fun, static, args, kwargs)
-        return (staged.closed, _shapes(staged)) if return_shape else staged.closed
+        return (staged.closed, shapes_of(staged)) if return_shape else staged.closed
 
     return maker
 
 
-def _shapes(staged: Staged) -> Tree:
+def shapes_of(staged: Staged) -> Tree:
     return staged.structure.unflatten([ShapeDtypeStruct(*t) for t in staged.jaxpr.out_types])
 
 
 def eval_shape(fun: Callable[..., Any], *args: Any, **kwargs: Any) -> Tree:
     """The shapes and dtypes of `fun(*args, **kwargs)`, found without computing anything."""
-    return _shapes(stage_abstractly("eval_shape", fun, (), args, kwargs)[0])
+    return shapes_of(stage_abstractly("eval_shape", fun, (), args, kwargs)[0])
 
 
 def eval_jaxpr(jaxpr: Jaxpr, consts: Sequence[Value], *args: Value) -> list[Value]:

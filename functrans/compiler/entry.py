@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from functrans.compiler.addressing import MARGIN
 from functrans.compiler.ir import Function, Module
+from functrans.compiler.pool import leave_if_worker
 
 
 class Header(NamedTuple):
@@ -221,7 +222,11 @@ class _Entry:
 
     def finish(self, status: str, results: str) -> None:
         f = self.f
-        with f.when(f.let(f"icmp sgt i32 {status}, 0")):
+        failed = f.let(f"icmp sgt i32 {status}, 0")
+        with (
+            f.when(failed),
+            f.when(f.let(f"icmp eq ptr {self.python('PyErr_Occurred', 'ptr')}, null")),
+        ):
             detail = _field(f, f.offset(self.words, self.arrays, "ptr"), 8, "i64")
             callee = f.module.declare("python:PyObject_CallFunction", "ptr", ["ptr", "ptr", "..."])
             operands = f"ptr {self.header['fail']}, ptr @format, i32 {status}, i64 {detail}"
@@ -259,6 +264,8 @@ def define_ways_back(module: Module) -> None:
     """
     for name, parameters in (("poll", ""), ("call_back", "ptr %function, ptr %pointer")):
         f = Function(module)
+        if name == "poll":
+            leave_if_worker(f)
         state = f.call("python:PyGILState_Ensure", "i32")
         if name == "poll":
             raised = f.call("python:PyErr_CheckSignals", "i32")

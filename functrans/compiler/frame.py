@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,9 @@ from functrans.compiler.addressing import Address
 from functrans.compiler.instructions import call_loop, load, operate, store
 from functrans.compiler.ir import Function, Module, Reg, literal, type_name
 from functrans.compiler.nests import write_nest
-from functrans.compiler.steps import Block, Buffer, Call, Copy, Loop, Nest, Step, Switch
+from functrans.compiler.steps import Block, Buffer, Call, Copy, Loop, Nest, Parts, Step, Switch
 from functrans.compiler.strategy import THREADED_WORK
+from functrans.compiler.tasks import parts_task, read_words, write_nest_task, write_words
 from functrans.core.scalar import BOOL, INDEX, constant, parts
 from functrans.core.tasks import Launch
 
@@ -42,55 +43,37 @@ def write_program(
     The words are the inputs, the outputs, the arena, and room for a failure's number.
     A step that has one of `clocks`, two int64s, adds its nanoseconds and its runs to them.
     """
-    frame = Frame(count := len(block.inputs) + len(block.outputs), clocks)
-    f = frame.f
-    *arrays, arena = (
-        f.let(f"load ptr, ptr {f.offset('%words', k, 'ptr')}") for k in range(count + 1)
-    )
-    frame.block(block, [Address(pointer) for pointer in arrays], arena)
-    f.do("ret i32 0")
-    f.module.export("run", f, "i32", "ptr %words")
-    return f.module.text(), frame.failures, frame.linked
-
-
-def _write_task(f: Function, nest: Nest, addresses: dict[Buffer, Address]) -> None:
-    """The body of a task for the thread pool. Its units are pieces, and its words `addresses`."""
-    assert nest.strategy
-    outer = nest.strategy.order[0]
-    step = nest.strategy.step(outer)
-    trips = -(-nest.counters[outer].extent // step)
-
-    def start_of(piece: str) -> str:
-        trip = f.let(f"udiv i64 {f.let(f'mul i64 {piece}, {trips}')}, {nest.pieces}")
-        return f.let(f"mul i64 {trip}, {step}")
-
-    # Pieces that have no sums of their own can run as one.
-    with f.count("%begin", "%end") if nest.partials else nullcontext("%begin") as piece:
-        for position, (root, address) in enumerate(addresses.items()):
-            pointer = f.let(f"load ptr, ptr {f.offset('%words', position, 'ptr')}")
-            if root in nest.partials:
-                pointer = f.offset(pointer, piece, f"[{root.type.nbytes // nest.pieces} x i8]")
-            addresses[root] = address._replace(pointer=pointer)
-        last = f.let(f"add i64 {piece}, 1") if nest.partials else "%end"
-        write_nest(
-            f, nest, lambda buffer: addresses[buffer.root], (start_of(piece), start_of(last))
-        )
-    f.do("ret i32 1")
+    frame = Frame(Module(), clocks, [], {})
+    frame.whole(block)
+    frame.f.module.export("run", frame.f, "i32", "ptr %words")
+    return frame.f.module.text(), frame.failures, frame.linked
 
 
 class Frame:
     """The program's main function. Its public methods are what a `Routine` may use."""
 
-    def __init__(self, arrays: int, clocks: Mapping[Step, np.ndarray]) -> None:
-        self._clocks = clocks
-        self.f = f = Function(Module())
-        self.failures: list[Failure] = []
+    def __init__(
+        self,
+        module: Module,
+        clocks: Mapping[Step, np.ndarray],
+        failures: list[Failure],
+        linked: dict[str, tuple[int, Any]],
+    ) -> None:
+        self.f = f = Function(module)
+        self._clocks, self.failures = clocks, failures
         #: Symbols of this program alone, each with its address and the object that owns that.
-        self.linked: dict[str, tuple[int, Any]] = {}
-        self._detail = f.offset("%words", arrays + 1, "ptr")
+        self.linked = linked
         self._addresses: dict[Buffer, Address] = {}
         self._fuel = f.slot("i64")
         f.do(f"store i64 {POLL_INTERVAL}, ptr {self._fuel}")
+
+    def whole(self, block: Block) -> None:
+        """Make the function run `block` on its `%words`."""
+        f, count = self.f, len(block.inputs) + len(block.outputs)
+        self._detail = f.offset("%words", count + 1, "ptr")
+        *arrays, arena = read_words(f, count + 1)
+        self.block(block, [Address(pointer) for pointer in arrays], arena)
+        f.do("ret i32 0")
 
     def block(self, block: Block, arrays: Sequence[Address], arena: str) -> None:
         self._addresses.update(zip(block.inputs + block.outputs, arrays))
@@ -140,6 +123,8 @@ class Frame:
                 self._loop(step)
             case Switch():
                 self._switch(step)
+            case Parts():
+                self._parts(step)
 
     def _nest(self, nest: Nest) -> None:
         """Nests are functions of their buffers, so that those with the same code share one."""
@@ -147,9 +132,9 @@ class Frame:
         f, pointers = Function(self.f.module), self._pointers(roots)
         inside = {root: self._address(root) for root in roots}
         if nest.pieces > 1:
-            _write_task(f, nest, inside)
+            write_nest_task(f, nest, inside)
             task = f.module.define("task", f, "i32", "ptr %words, i64 %begin, i64 %end")
-            self._run_task(task, self._words(pointers), nest.pieces, nest.work)
+            self._run_task(task, write_words(self.f, pointers), nest.pieces, nest.work)
             return
         inside = {root: inside[root]._replace(pointer=f"%p{k}") for k, root in enumerate(roots)}
         write_nest(f, nest, lambda buffer: inside[buffer.root])
@@ -158,18 +143,28 @@ class Frame:
         callee = f.module.define("nest", f, "void", parameters)
         self.f.do(f"call void {callee}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
 
-    def _words(self, pointers: Sequence[str], integers: Sequence[int] = ()) -> str:
-        entries = [f"ptr {pointer}" for pointer in pointers] + [f"i64 {n}" for n in integers]
-        words = self.f.slot(f"[{len(entries)} x i64]")
-        for position, entry in enumerate(entries):
-            self.f.do(f"store {entry}, ptr {self.f.offset(words, position, 'i64')}")
-        return words
+    def _parts(self, parts: Parts) -> None:
+        f, links = self.f, len(self.linked)
+        inner = Frame(f.module, {}, self.failures, self.linked)
+        inner.whole(parts.body)
+        task = parts_task(f.module, parts, f.module.define("part", inner.f, "i32", "ptr %words"))
+        words = write_words(f, self._pointers(parts.buffers), [0, 0])
+        # What calls back into Python has to stay on the thread that can raise its exception.
+        work = parts.work if len(self.linked) == links else 0
+        outcome = self._run_task(task, words, parts.pieces, work, watched=True)
+        with f.when(f.let(f"icmp eq i32 {outcome}, 0"), rarely=True):
+            status, detail = (f.offset(words, len(parts.buffers) + k, "i64") for k in (0, 1))
+            store(f, self._detail, load(f, detail, INDEX))
+            failure = load(f, status, np.dtype(np.int32))
+            is_ours = f.let(f"icmp sgt {failure}, 0")
+            f.leave(f"i32 {f.let(f'select i1 {is_ours}, {failure}, i32 {INTERRUPTED}')}")
 
-    def _run_task(self, task: str, words: str, units: int, work: float) -> str:
+    def _run_task(
+        self, task: str, words: str, units: int, work: float, watched: bool = False
+    ) -> str:
         if units > 1 and work >= THREADED_WORK:
-            return self.f.call(
-                "runtime:share", "i32", f"ptr {task}", f"ptr {words}", f"i64 {units}"
-            )
+            operands = f"ptr {task}", f"ptr {words}", f"i64 {units}", f"i64 {int(watched)}"
+            return self.f.call("runtime:share", "i32", *operands)
         return self.f.let(f"call i32 {task}(ptr {words}, i64 0, i64 {units})")
 
     def _loop(self, loop: Loop) -> None:
@@ -258,13 +253,16 @@ class Frame:
 
     def call_python(self, function: Callable[[int], None], pointers: Sequence[str]) -> None:
         """Call `function` with the address of an array of `pointers`. It may raise."""
-        operands = f"ptr {self.link(id(function), function)}", f"ptr {self._words(pointers)}"
+        operands = (
+            f"ptr {self.link(id(function), function)}",
+            f"ptr {write_words(self.f, pointers)}",
+        )
         status = self.f.call("runtime:call_back", "i32", *operands)
         with self.f.when(self.f.let(f"icmp ne i32 {status}, 0"), rarely=True):
             self.f.leave(f"i32 {INTERRUPTED}")
 
     def launch(self, kernel: Launch, pointers: Sequence[str]) -> None:
-        words = self._words(pointers, kernel.integers)
+        words = write_words(self.f, pointers, kernel.integers)
         for symbol, units, work in kernel.tasks:
             status = self._run_task(self.f.module.address(symbol), words, units, work)
             self.fail_if(self.f.let(f"icmp eq i32 {status}, 0"), RuntimeError, f"{symbol} failed")

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from functrans.compiler.steps import (
+    MAX_PIECES,
     Access,
     Block,
     Buffer,
@@ -24,6 +25,7 @@ from functrans.compiler.steps import (
     Copy,
     Loop,
     Nest,
+    Parts,
     Sink,
     Step,
     Switch,
@@ -38,6 +40,7 @@ from functrans.core.plans import (
     Reduction,
     Repeat,
     Routine,
+    Spread,
     Updates,
     combined,
     unrolled_axes,
@@ -113,8 +116,9 @@ def _has_room(nest: Nest) -> bool:
     return not (nest.alone or nest.is_full or (nest.counters and len(nest.sinks) >= MAX_SINKS))
 
 
-def _arena(blocks: Iterable[Block]) -> Buffer:
-    return Buffer(ArrayType((max(block.arena_bytes for block in blocks),), np.dtype(np.uint8)))
+def _arena(blocks: Iterable[Block], copies: int = 1) -> Buffer:
+    size = copies * max(block.arena_bytes for block in blocks)
+    return Buffer(ArrayType((size,), np.dtype(np.uint8)))
 
 
 class _Fusion:
@@ -338,7 +342,7 @@ class _Fusion:
         if plan.initial is not None:
             self.start_as(self.buffer(var), eqn.invars[plan.initial], earliest)
 
-    def place_call(self, eqn: Equation, plan: Routine | Repeat | Branch) -> None:
+    def place_call(self, eqn: Equation, plan: Routine | Repeat | Branch | Spread) -> None:
         outputs, number = [self.buffer(var) for var in eqn.outvars], len(self.steps)
         reuses = plan.reuses if isinstance(plan, Routine) else {}
         if isinstance(plan, Repeat):
@@ -354,6 +358,11 @@ class _Fusion:
             carries = enumerate(body.outputs, len(inputs) - len(outputs))
             twins = {k: Buffer(out.type) for k, out in carries if out is not body.inputs[k]}
             self.add(Loop(test, body, inputs, _arena([test, body]), twins))
+        elif isinstance(plan, Spread):
+            body, pieces = self.schedule(plan.body), min(plan.count, MAX_PIECES)
+            cut = zip(inputs + outputs, [*plan.is_cut, *(True for _ in outputs)])
+            arrays = [(buffer, flag * buffer.type.nbytes // plan.count) for buffer, flag in cut]
+            self.add(Parts(body, plan.count, pieces, arrays, _arena([body], pieces)))
         else:
             cases = [self.schedule(case) for case in plan.cases]
             self.add(Switch(inputs[0], cases, inputs[1:], outputs, _arena(cases)))

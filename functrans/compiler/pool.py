@@ -14,6 +14,7 @@ MAX_THREADS = 256
 CHUNKS = 8
 #: Times that an idle worker looks for a job, some 100 µs in all, before it sleeps.
 SPINS = 4000
+ROUNDS_PER_POLL = 2000
 
 # The words of the pool's state. Those that threads race for have a cache line each.
 THREADS, _STARTED, _BUSY, _TASK, _WORDS, _UNITS, _CHUNKS, _FAILED = range(8)
@@ -117,8 +118,20 @@ def _rouse(f: Function, worker: str, threads: str) -> None:
     _set(f, _STARTED, f"i64 {wanted}")
 
 
+def leave_if_worker(f: Function) -> None:
+    """Workers take no signals. They return whether their job has failed, and so should stop."""
+    with f.when(
+        f.let(f"icmp eq ptr {f.call('python:PyGILState_GetThisThreadState', 'ptr')}, null")
+    ):
+        stops = f.let(f"and i64 {_get(f, _FAILED)}, {_get(f, _BUSY)}")
+        f.leave(f"i32 {f.let(f'trunc i64 {stops} to i32')}")
+
+
 def define_pool(module: Module, triple: str) -> None:
-    """Export `pool`, and `int32 share(task, words, units)`, which is nonzero on success."""
+    """Export `pool`, and `int32 share(task, words, units, watched)`, which is nonzero on success.
+
+    While it waits for a `watched` task, which may never end, the caller looks out for Ctrl-C.
+    """
     module.definitions.append(f"@pool = global [{STATE_WORDS} x i64] zeroinitializer, align 64")
     help_ = _help(module)
     f = Function(module)
@@ -134,14 +147,23 @@ def define_pool(module: Module, triple: str) -> None:
             _set(f, word, value)
         _rouse(f, _worker(module, help_, triple), threads)
         f.do(f"call void {help_}(i1 true)")
+        waited = f.slot("i64")
+        f.do(f"store i64 0, ptr {waited}")
         with f.forever() as finished:
             with f.count(0, 256):
                 f.leave_unless(f.let(f"icmp ne i64 {_get(f, _UNFINISHED)}, 0"), finished)
                 _pause(f, triple)
             # The worker that we wait for may need this core.
             f.call("sched_yield", "i32")
+            rounds = f.let(f"add i64 {f.let(f'load i64, ptr {waited}')}, %watched")
+            f.do(f"store i64 {rounds}, ptr {waited}")
+            due = f.let(f"icmp sge i64 {rounds}, {ROUNDS_PER_POLL}")
+            with f.when(due), f.when(f.let(f"icmp eq i64 {_get(f, _FAILED)}, 0")):
+                f.do(f"store i64 0, ptr {waited}")
+                with f.when(f.let(f"icmp ne i32 {f.let('call i32 @poll()')}, 0")):
+                    _set(f, _FAILED, "i64 1")
         succeeded = f.let(f"icmp eq i64 {_get(f, _FAILED)}, 0")
         _set(f, _BUSY, "i64 0")
         f.leave(f"i32 {f.let(f'zext i1 {succeeded} to i32')}")
     f.do(f"ret i32 {f.let('call i32 %task(ptr %words, i64 0, i64 %units)')}")
-    module.export("share", f, "i32", "ptr %task, ptr %words, i64 %units")
+    module.export("share", f, "i32", "ptr %task, ptr %words, i64 %units, i64 %watched")

@@ -20,7 +20,7 @@ from functrans.core.tasks import Launch
 from functrans.core.types import ArrayType
 
 _Task = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-_Share = ctypes.CFUNCTYPE(ctypes.c_int32, _Task, ctypes.c_void_p, ctypes.c_int64)
+_Share = ctypes.CFUNCTYPE(ctypes.c_int32, _Task, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
 def thread_count() -> int:
@@ -73,7 +73,7 @@ def launch(kernel: Launch, inputs: Sequence[np.ndarray], result: ArrayType) -> n
     words = (ctypes.c_int64 * len(entries))(*entries)
     for symbol, units, work in kernel.tasks:
         if units > 1 and work >= THREADED_WORK:
-            succeeded = _Share(address("share"))(_task(symbol), words, units)
+            succeeded = _Share(address("share"))(_task(symbol), words, units, 0)
         else:
             succeeded = _task(symbol)(words, 0, units)
         if not succeeded:

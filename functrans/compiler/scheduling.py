@@ -7,7 +7,7 @@ from functools import partial
 
 from functrans.compiler import memory
 from functrans.compiler.fusion import fuse
-from functrans.compiler.steps import Access, Block, Buffer, Call, Nest, Sink, Step
+from functrans.compiler.steps import MAX_PIECES, Access, Block, Buffer, Call, Nest, Sink, Step
 from functrans.compiler.strategy import (
     THREADED_WORK,
     choose,
@@ -22,9 +22,6 @@ from functrans.core.plans import Routine, identity
 from functrans.core.scalar import Expr, constant, part_dtype
 from functrans.core.types import ArrayType
 
-#: The most pieces that a loop is cut into. It never depends on the number of threads, so
-#: neither does the order in which a sum is taken.
-MAX_PIECES = 32
 #: Up to this size `memset` zeroes a buffer. A loop of our own takes compiling, but has threads.
 CLEARED_BYTES = 2**18
 

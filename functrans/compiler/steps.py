@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 #: LLVM takes quadratic time over one long function, so a nest takes no more code than this.
 MAX_CODE = 3000
+#: The most pieces that work is cut into. It never depends on the number of threads, so neither
+#: does the order in which a sum is taken.
+MAX_PIECES = 32
 
 
 @dataclass(eq=False)
@@ -167,7 +170,27 @@ class Switch(_Step):
         return max(case.work for case in self.cases)
 
 
-Step: TypeAlias = Nest | Copy | Call | Loop | Switch
+@dataclass(eq=False)
+class Parts(_Step):
+    """`count` independent runs of `body`, in `pieces` that each have a part of the arena."""
+
+    body: Block
+    count: int
+    pieces: int
+    #: The inputs and the outputs, each with the bytes from one run's part to the next.
+    arrays: list[tuple[Buffer, int]]
+    arena: Buffer
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [*(buffer for buffer, _ in self.arrays), self.arena]
+
+    @property
+    def work(self) -> float:
+        return self.count * self.body.work
+
+
+Step: TypeAlias = Nest | Copy | Call | Loop | Switch | Parts
 
 
 @dataclass(eq=False)
@@ -185,7 +208,7 @@ class Block:
         return sum(step.work for step in self.steps)
 
     def walk(self) -> Iterator[Step]:
-        """Its steps, and those of the blocks inside them."""
+        """Its steps, and those of the loops and branches among them."""
         for step in self.steps:
             yield step
             if isinstance(step, Loop | Switch):

@@ -26,7 +26,9 @@ THREADED_WORK = 10_000
 CACHES = ((24 * 2**10, 1.5), (384 * 2**10, 3))
 LINE = 64
 #: Vector registers that running sums may take, and instructions that unrolling may produce.
-ACCUMULATORS, UNROLLED_CODE = 12, 160
+ACCUMULATORS, UNROLLED_CODE, LONG_UNROLLED_CODE = 12, 160, 640
+#: The instructions that a core can have waiting at once.
+WINDOW = 80
 #: The cycles that one more instruction must save in each run, to be worth compiling.
 COMPILING_CYCLES = 15
 #: The stride of an index that is looked up in data.
@@ -66,6 +68,8 @@ class _Profile(NamedTuple):
     #: Instructions, by the set of loops that they depend on.
     instructions: tuple[tuple[int, float], ...]
     streams: tuple[_Stream, ...]
+    #: The cycles along the longest chain of instructions.
+    chain: float
 
     @property
     def code(self) -> float:
@@ -105,7 +109,16 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
 
     instructions: dict[int, float] = collections.defaultdict(float)
     accesses = []
+    ready: dict[Expr, float] = {}
     for node in nest.nodes:
+        delay = (
+            0
+            if node.op in _FREE
+            else _COSTS.get(node.op, 1) * (2.5 if node.dtype.kind == "f" else 1)
+        )
+        ready[node] = (
+            delay + max(map(ready.__getitem__, node.args), default=0) if varies[node] else 0
+        )
         if node.op == "load":
             accesses.append((node.info.buffer, strides(node.info.offset), node.dtype, "load"))
         elif node.op not in _FREE and not (node.op == "mul" and node.info):
@@ -121,7 +134,8 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
     dtypes = {dtype for _, _, dtype, _ in accesses}
     itemsize = max(dtype.itemsize for dtype in [d for d in dtypes if d.kind == "f"] or dtypes)
     lanes = min(vector_bytes // itemsize, 16)
-    return _cheapest(_Profile(nest.extents, lanes, tuple(instructions.items()), streams))
+    chain = max(ready.values())
+    return _cheapest(_Profile(nest.extents, lanes, tuple(instructions.items()), streams, chain))
 
 
 @lru_cache(maxsize=1024)
@@ -153,6 +167,7 @@ def _overall(profile: _Profile, cycles: float, strategy: Strategy) -> float:
 def _candidates(profile: _Profile) -> Iterator[Strategy]:
     extents, loops = profile.extents, range(len(profile.extents))
     code = profile.code
+    is_long = code * math.prod(extents) > 4e6 and profile.chain > 40
     sums = sum(stream.number for stream in profile.streams if stream.kind == "reduce")
 
     def awkwardness(loop: int) -> tuple[float, int]:
@@ -176,9 +191,9 @@ def _candidates(profile: _Profile) -> Iterator[Strategy]:
                 yield Strategy(order, vector, min(lanes, extents[vector]), None, 1)
             elif (
                 (lanes <= extents[vector] or registers == 1)
-                and size * code <= UNROLLED_CODE
+                and size * code <= (LONG_UNROLLED_CODE if is_long else UNROLLED_CODE)
                 and size * sums <= ACCUMULATORS
-                and (registers < 4 or (sums and copies == 1))
+                and (registers < 4 or ((sums or is_long) and copies == 1))
             ):
                 yield Strategy(order, vector, min(lanes, extents[vector]), jammed, copies)
 
@@ -198,7 +213,11 @@ def _cycles(profile: _Profile, strategy: Strategy) -> float:
         0.4 * count * runs(loops) * (registers if loops >> vector & 1 else 1)
         for loops, count in profile.instructions
     )
-    moves, edges, latency = 0.0, 4.0 * sum(reached[:-1]), 1.0 * reached[-1]
+    moves, edges = 0.0, 4.0 * sum(reached[:-1])
+    # The core overlaps iterations only as far as it can see ahead.
+    latency = reached[-1] * max(
+        profile.chain * min(profile.code * registers * copies / WINDOW, 1), 1
+    )
     for strides, itemsize, count, kind in profile.streams:
         times = count * runs(sum(1 << loop for loop, stride in enumerate(strides) if stride))
         leap = strides[order[-1]] * strategy.step(order[-1]) * itemsize
@@ -218,7 +237,7 @@ def _cycles(profile: _Profile, strategy: Strategy) -> float:
             edges += 0 if along else times * (4 + registers)
             # A sum that is kept in memory also waits for its own stores.
             edges += times * registers if kind == "reduce" and strides[order[-1]] else 0
-            latency = latency if strides[order[-1]] else 4.0 * reached[-1]
+            latency = latency if strides[order[-1]] else max(latency, 4.0 * reached[-1])
     busy = max(arithmetic, moves) + 0.3 * min(arithmetic, moves) + 0.5 * reached[-1]
     return max(busy, latency) + edges + _traffic(profile, strategy, reached)
 

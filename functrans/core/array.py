@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,18 @@ class Array(np.ndarray, metaclass=_CountsTracers):
     def __getitem__(self, index: Any) -> Any:
         if _holds_tracer(index):
             return OPERATORS["getitem"](self, index)
-        result = np.ndarray.__getitem__(self, index)
+        try:
+            result = np.ndarray.__getitem__(self, index)
+        except IndexError:
+            # This raises too, but in a branch only if the branch is taken.
+            return OPERATORS["getitem"](self, index)
         return result if self.flags.writeable else freeze(result)
+
+    def __iter__(self) -> Iterator[Any]:
+        rows = iter(self.view(np.ndarray))
+        return (
+            map(self.__getitem__, range(len(self))) if self.flags.writeable else map(freeze, rows)
+        )
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if not self.flags.writeable:
@@ -157,6 +167,20 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
+def _method_of_ours(name: str) -> Callable[..., Any]:
+    plain = getattr(np.ndarray, name, None)
+
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        # NumPy's own sorts in place, or lacks JAX's keywords. Its functions pass it neither.
+        needs_ours = kwargs.keys() & _OUR_KEYWORDS or _holds_tracer([*args, *kwargs.values()])
+        if plain is None or needs_ours or (name == "sort" and not self.flags.writeable):
+            return METHODS[name](self, *args, **kwargs)
+        return plain(self, *args, **kwargs)
+
+    return method
+
+
+_OUR_KEYWORDS = {"descending", "size", "fill_value", "total_repeat_length", "method"}
 _PLAIN = (np.ndarray, Array)
 _METHODS = "all any argmax argmin clip cumprod cumsum dot max mean min prod std sum take trace var"
 
@@ -166,3 +190,5 @@ for _name in set(ARITHMETIC) - {"divmod"}:
     setattr(Array, f"__i{_name}__", _in_place(f"__i{_name}__"))
 for _name in _METHODS.split():
     setattr(Array, _name, _method(_name))
+for _name in "argsort choose compress nonzero ptp repeat searchsorted sort".split():
+    setattr(Array, _name, _method_of_ours(_name))

@@ -25,8 +25,8 @@ def reachable_tracers(*roots: Any) -> list[Tracer]:
     while pending:
         x = pending.pop()
         if type(x) is Tracer:
-            if x.var.literal is None and is_usable(x):
-                found.setdefault(x.var, x)
+            if x.variable.literal is None and is_usable(x):
+                found.setdefault(x.variable, x)
         elif not isinstance(x, _OPAQUE) and id(x) not in seen:
             seen[id(x)] = x
             pending += _referents(x)

@@ -102,10 +102,10 @@ class Select(Elementwise):
         return np.where(condition, yes, no)
 
     def simplify(self, condition: Tracer, yes: Tracer, no: Tracer) -> Value:
-        if condition.var.literal is None and yes.var is not no.var:
+        if condition.variable.literal is None and yes.variable is not no.variable:
             return None
         shape = broadcast_shapes(self.name, condition.shape, yes.shape, no.shape)
-        return shapes.broadcast_to(yes if condition.var.literal else no, shape)
+        return shapes.broadcast_to(yes if condition.variable.literal else no, shape)
 
     def element(self, condition: Expr, yes: Element, no: Element) -> Element:
         return scalar.select(condition, yes, no)

@@ -98,7 +98,9 @@ def added(a: Value, b: Value) -> Value:
         return b if a is None else a
     if type(a) is not Masked or type(b) is not Masked:
         return elementwise.add(applied(a), applied(b))
-    if a.mask is b.mask or (type(a.mask) is type(b.mask) is Tracer and a.mask.var is b.mask.var):
+    if a.mask is b.mask or (
+        type(a.mask) is type(b.mask) is Tracer and a.mask.variable is b.mask.variable
+    ):
         return Masked(elementwise.add(a.value, b.value), a.mask, a.clean and b.clean)
     union = elementwise.bitwise_or(a.mask, b.mask)
     return Masked(elementwise.add(applied(a), applied(b)), union, clean=True)

@@ -111,7 +111,16 @@ class Branch:
     cases: Sequence[Jaxpr]
 
 
-Plan: TypeAlias = Map | Alias | Reduction | Updates | Routine | Repeat | Branch
+@dataclass(frozen=True)
+class Spread:
+    """`body` makes each of `count` equal parts of the results from a part of what `is_cut`."""
+
+    body: Jaxpr
+    count: int
+    is_cut: Sequence[bool]
+
+
+Plan: TypeAlias = Map | Alias | Reduction | Updates | Routine | Repeat | Branch | Spread
 
 COMBINERS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 

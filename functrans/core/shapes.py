@@ -100,7 +100,7 @@ class Broadcast(Primitive):
     def simplify(self, x: Tracer) -> Value:
         eqn = x.producer
         if eqn and type(eqn.primitive) in (Broadcast, Reshape):
-            source = Tracer(x.trace, eqn.invars[0])
+            source = Tracer(x.recorder, eqn.invars[0])
             if type(eqn.primitive) is Broadcast or not source.shape:
                 return self(source)
         return None
@@ -135,7 +135,7 @@ class Reshape(Primitive):
     def simplify(self, x: Tracer) -> Value:
         eqn = x.producer
         if eqn and type(eqn.primitive) in (Reshape, Broadcast):
-            source = Tracer(x.trace, eqn.invars[0])
+            source = Tracer(x.recorder, eqn.invars[0])
             if source.size == x.size:
                 return reshape(source, self.shape)
             if not source.shape:
@@ -193,7 +193,9 @@ class Transpose(Primitive):
     def simplify(self, x: Tracer) -> Value:
         eqn = x.producer
         if eqn and isinstance(first := eqn.primitive, Transpose):
-            return transpose(Tracer(x.trace, eqn.invars[0]), (first.order[a] for a in self.order))
+            return transpose(
+                Tracer(x.recorder, eqn.invars[0]), (first.order[a] for a in self.order)
+            )
         moved = [axis for axis in self.order if x.shape[axis] != 1]
         return reshape(x, (x.shape[a] for a in self.order)) if moved == sorted(moved) else None
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class Eager:
     """Outside every transform, primitives are evaluated at once."""
 
-    compiling = False
+    compiling = conditional = False
 
     def adopt(self, x: Value) -> Value:
         """`x` as a value of this trace, which later writes to `x` cannot change."""
@@ -103,11 +103,11 @@ def standing_in(values: Iterable[tuple[Var, Value]]) -> Iterator[None]:
 
 
 def is_usable(x: Tracer) -> bool:
-    return x.trace.active or x.var in _stand_ins.get()
+    return x.recorder.active or x.variable in _stand_ins.get()
 
 
 def _stand_in(x: Tracer) -> Value:
-    return x.trace.stand_in(x.var)
+    return x.recorder.stand_in(x.variable)
 
 
 class Trace:
@@ -119,6 +119,8 @@ class Trace:
         self.owner = owner or (lambda: "a transform")
         #: Whether what is recorded here will be compiled, so that an inner `jit` adds nothing.
         self.compiling: bool = compiling or self.parent.compiling
+        #: Whether it is, or is inside, a branch or a loop's body, and so may never run.
+        self.conditional: bool = self.parent.conditional
         self.active = False
         self.inputs: list[Var] = []
         self.producers: dict[Var, Equation] = {}
@@ -164,19 +166,19 @@ class Trace:
         return ClosedJaxpr(jaxpr, [*captured.values()])
 
     def adopt(self, x: Value) -> Value:
-        if type(x) is Tracer and x.trace is self and not x.weak:
+        if type(x) is Tracer and x.recorder is self and not x.weak:
             return x
         return Tracer(self, self.var_of(x))
 
     def var_of(self, x: Value) -> Var:
         if type(x) is Tracer:
-            if x.trace is self:
-                return x.var
-            if x.var.literal is not None:
-                return self.var_of(x.var.literal)
-            if not x.trace.active:
+            if x.recorder is self:
+                return x.variable
+            if x.variable.literal is not None:
+                return self.var_of(x.variable.literal)
+            if not x.recorder.active:
                 return self.var_of(_stand_in(x))
-            return self._interned.get(x.var) or self._capture(x.var, x)
+            return self._interned.get(x.variable) or self._capture(x.variable, x)
         if isinstance(x, np.generic):
             key = literal_key(x)
             return self._interned.get(key) or self._interned.setdefault(key, Var(type_of(x), x))
@@ -195,7 +197,10 @@ class Trace:
 
     def bind(self, primitive: Primitive, operands: Sequence[Value]) -> Any:
         invars = tuple(
-            [x.var if type(x) is Tracer and x.trace is self else self.var_of(x) for x in operands]
+            [
+                x.variable if type(x) is Tracer and x.recorder is self else self.var_of(x)
+                for x in operands
+            ]
         )
         key = (primitive, invars) if primitive.mergeable else object()
         eqn = self._equations.get(key)
@@ -287,11 +292,11 @@ class Trace:
 
 
 def _value_of(x: Value) -> Value:
-    return x.trace.value(x.var) if type(x) is Tracer else x
+    return x.recorder.value(x.variable) if type(x) is Tracer else x
 
 
 def _differentiator_of(x: Value) -> str | None:
-    return x.trace.differentiator(x.var) if type(x) is Tracer else None
+    return x.recorder.differentiator(x.variable) if type(x) is Tracer else None
 
 
 def _same_contents(a: np.ndarray, b: np.ndarray) -> bool:
@@ -302,12 +307,16 @@ class PartialTrace(Trace):
     """Records only what depends on its inputs. The rest goes to the enclosing trace."""
 
     def owns(self, x: Value) -> bool:
-        return type(x) is Tracer and x.trace is self and x.var.literal is None
+        return type(x) is Tracer and x.recorder is self and x.variable.literal is None
 
     def _outward(self, x: Value) -> Value:
         """Undo the capture of `x`, which a simplification may hand back."""
-        if type(x) is Tracer and x.trace is self:
-            return self._captured.get(x.var, x) if x.var.literal is None else x.var.literal
+        if type(x) is Tracer and x.recorder is self:
+            return (
+                self._captured.get(x.variable, x)
+                if x.variable.literal is None
+                else x.variable.literal
+            )
         return x
 
     def adopt(self, x: Value) -> Value:
@@ -316,7 +325,7 @@ class PartialTrace(Trace):
 
     def bind(self, primitive: Primitive, operands: Sequence[Value]) -> Any:
         operands = [self._outward(x) for x in operands]
-        unknown = [type(x) is Tracer and x.trace is self for x in operands]
+        unknown = [type(x) is Tracer and x.recorder is self for x in operands]
         if not any(unknown):
             return self.parent.bind(primitive, operands)
         if primitive.split is not None:

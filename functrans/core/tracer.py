@@ -39,10 +39,11 @@ _ADVICE = {
 class Tracer:
     """Stands for an array. It is `weak` where the plain call would hold a Python number."""
 
-    __slots__ = ("__weakref__", "dtype", "shape", "trace", "var", "weak")
+    # `var` and `trace` would hide the array methods of those names.
+    __slots__ = ("__weakref__", "dtype", "recorder", "shape", "variable", "weak")
 
     def __init__(self, trace: Trace, var: Var, weak: bool = False) -> None:
-        self.trace, self.var, self.weak = trace, var, weak
+        self.recorder, self.variable, self.weak = trace, var, weak
         self.shape: Shape = var.type[0]
         self.dtype: np.dtype = var.type[1]
 
@@ -52,11 +53,11 @@ class Tracer:
 
     @property
     def size(self) -> int:
-        return self.var.type.size
+        return self.variable.type.size
 
     @property
     def producer(self) -> Equation | None:
-        return self.trace.producers.get(self.var)
+        return self.recorder.producers.get(self.variable)
 
     def concrete(
         self,
@@ -67,14 +68,14 @@ class Tracer:
     ) -> np.ndarray:
         """The value, for Python's `use`. A `smooth` use must not cut a derivative short."""
         try:
-            if smooth and (transform := self.trace.differentiator(self.var)):
+            if smooth and (transform := self.recorder.differentiator(self.variable)):
                 raise Unknown(
                     f"{transform} is differentiating it, and would miss whatever is computed "
                     "from the plain value. If that is meant, apply lax.stop_gradient first."
                 )
-            return np.asarray(self.trace.value(self.var))
+            return np.asarray(self.recorder.value(self.variable))
         except Unknown as reason:
-            message = f"{use} needs the value of a traced {self.var.type}, but {reason}"
+            message = f"{use} needs the value of a traced {self.variable.type}, but {reason}"
             raise error(f"{message}\n{_ADVICE[error]}") from None
 
     def __bool__(self) -> bool:
@@ -87,7 +88,7 @@ class Tracer:
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError(
-                f"only an integer scalar can be a size or an index, not {self.var.type}"
+                f"only an integer scalar can be a size or an index, not {self.variable.type}"
             )
         return operator.index(self.concrete("A size or index", errors.TracerIntegerConversionError))
 
@@ -146,8 +147,14 @@ class Tracer:
     def __deepcopy__(self, memo: Any) -> Tracer:
         return self
 
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return repr(self)
+        use = "Formatting a number (functrans.debug.print does it at run time)"
+        return format(self.concrete(use, smooth=False), spec)
+
     def __repr__(self) -> str:
-        return f"Traced<{self.var.type}>"
+        return f"Traced<{self.variable.type}>"
 
     __hash__ = None  # type: ignore[assignment]
 

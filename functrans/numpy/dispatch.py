@@ -36,7 +36,7 @@ def _on_python_numbers(name: str, *operands: Any) -> Any:
 
 
 def _weak(x: Value) -> Value:
-    return Tracer(x.trace, x.var, x.dtype in PYTHON_TYPES) if type(x) is Tracer else x
+    return Tracer(x.recorder, x.variable, x.dtype in PYTHON_TYPES) if type(x) is Tracer else x
 
 
 def _unpacked(sizes: tuple[Any, ...]) -> Any:

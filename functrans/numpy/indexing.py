@@ -13,7 +13,7 @@ from functrans.core import shapes
 from functrans.core.elementwise import select
 from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
 from functrans.core.scalar import INDEX
-from functrans.core.trace import adopt
+from functrans.core.trace import adopt, current_trace
 from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value, broadcast_shapes
 from functrans.numpy import ufuncs
@@ -43,7 +43,7 @@ def _entry(item: Any) -> Any:
             ) from None
     if array.dtype.kind not in "iu":
         raise IndexError(f"an index must be of integers or booleans, not of {array.dtype}")
-    scalar = array.var.literal if type(array) is Tracer else array
+    scalar = array.variable.literal if type(array) is Tracer else array
     return int(scalar) if isinstance(scalar, np.generic) else array
 
 
@@ -142,7 +142,9 @@ class Selection:
             if type(index) is Tracer:
                 check.on_all(index)
             elif index.size:
-                check.evaluate(index.min()), check.evaluate(index.max())
+                # In a branch or a loop, this line may never run.
+                for extreme in (np.min(np.asarray(index)), np.max(np.asarray(index))):
+                    (check if current_trace().conditional else check.evaluate)(extreme)
         if self.wrap and (type(index) is Tracer or (index < 0).any()):
             index = (select if type(index) is Tracer else np.where)(index < 0, index + size, index)
         if self.mode in ("fill", "drop"):

@@ -177,7 +177,7 @@ def _rolled(x: Value, shift: Any, axis: int) -> Value:
     length = x.shape[axis]
     if not length:
         return x
-    if type(shift) is Tracer and shift.var.literal is None:
+    if type(shift) is Tracer and shift.variable.literal is None:
         start = length - ufuncs.remainder(operand(shift, INDEX), length)
         return Gather((axis,), (length,))(Concatenate(axis)(x, x), start)
     if not (cut := -int(shift) % length):

@@ -17,6 +17,7 @@ from functrans.core.shapes import reshape
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import PYTHON_TYPES, WEAK_DTYPES, Shape, Value, supported_dtype
+from functrans.primitives.indexing import Check
 from functrans.primitives.layout import Concatenate
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -31,8 +32,17 @@ def operand(x: Any, dtype: Any = None) -> Value:
         x = _assembled(x, dtype) if Tracer in map(type, tree.leaves(x)) else np.array(x, dtype)
     elif dtype is not None and isinstance(x, np.ndarray | np.generic) and x.dtype.char in "egG":
         x = x.astype(dtype)
+    elif dtype is not None and type(x) is Tracer and x.weak and x.dtype.kind == "i":
+        _require_to_fit(x, dtype)
     x = as_operand(x)
     return x if dtype is None else convert(x, dtype)
+
+
+def _require_to_fit(number: Tracer, dtype: np.dtype) -> None:
+    """NumPy refuses a Python integer that `dtype` cannot hold, where it would wrap an array."""
+    if dtype.kind in "iu" and dtype != number.dtype:
+        allowed = range(np.iinfo(dtype).min, min(np.iinfo(dtype).max + 1, 2**63))
+        Check(allowed, OverflowError, f"Python integer {{}} out of bounds for {dtype}")(number)
 
 
 def _assembled(items: Sequence[Any], dtype: np.dtype | None) -> Value:

@@ -207,7 +207,7 @@ _NOT_NEGATIVE = Check(range(2**63 - 1), ValueError, "an integer cannot be raised
 def power(x1: Any, x2: Any, /) -> Value:
     """Elementwise, as `numpy.power`."""
     x, y = cast_for(np.power, x1, x2)
-    exponent = y.var.literal if type(y) is Tracer else y if not y.shape else None
+    exponent = y.variable.literal if type(y) is Tracer else y if not y.shape else None
     if exponent is not None and x.dtype.kind != "c" and exponent == 0.5:
         return elementary.sqrt(x)
     if exponent is not None and builtins.abs(number := complex(exponent)) <= SMALL_EXPONENT:

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from functrans.compiler.expansion import expanded
-from functrans.core import tree
+from functrans.core import shapes, tree
 from functrans.core.elementwise import Elementwise
 from functrans.core.interpret import cut, fixpoint, inline, merge, partition, run
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
-from functrans.core.plans import Operand, Plan, Repeat
+from functrans.core.plans import Operand, Plan, Repeat, unrolled_axes
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.scalar import BOOL
@@ -24,7 +24,9 @@ from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.calls import split_by_recomputing
 from functrans.primitives.control import reversal, support
+from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.support import Flags, Values
+from functrans.primitives.indexing import Gather, Scatter
 from functrans.primitives.reductions import Max
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
@@ -125,6 +127,9 @@ class While(Primitive):
         return support.sparse([*totals, *leaving], reached)
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
+        return batch_loop(self, size, operands)
+
+    def batch_whole(self, size: int, *operands: Value) -> list[Value]:
         flags = self._settle(support.mapped_flags, support.is_mapped(operands))
         (consts, start), mapped = cut(operands, self.consts), flags[self.consts :]
         if support.mapped_flags(self.test, flags)[0]:
@@ -173,10 +178,35 @@ class While(Primitive):
             return None
         consts, start = cut(operands, self.consts)
         test, body = (_hoisted(expanded(jaxpr), consts) for jaxpr in self.jaxprs)
-        return list(repeat(test, body, *start, is_expanded=True))
+        orders = _carry_orders(self.body, self.consts)
+        inward = lambda carries: list(map(shapes.transpose, carries, orders))
+        outward = lambda stored: [
+            shapes.transpose(x, np.argsort(o).tolist()) for x, o in zip(stored, orders)
+        ]
+        step = lambda *stored: inward(body(*outward(stored)))
+        return outward(
+            repeat(lambda *xs: test(*outward(xs)), step, *inward(start), is_expanded=True)
+        )
 
     def lower(self, *operands: Operand) -> Plan:
         return Repeat(self.test, self.body)
+
+
+def _carry_orders(body: Jaxpr, consts: int) -> list[list[int]]:
+    """How to store each carry's axes: short ones first, so that lanes are adjacent."""
+    # These need an array whole and in order, perhaps to update it in place.
+    whole = {
+        var
+        for primitive, invars, outvars in body.eqns
+        if primitive.jaxprs or isinstance(primitive, Scatter | Gather)
+        for var in (*invars, *outvars)
+    }
+    orders = []
+    for before, after in zip(body.invars[consts:], body.outvars):
+        axes = list(range(before.type.ndim))
+        long = 0 if whole & {before, after} else len(axes) - unrolled_axes(before.shape)
+        orders.append(axes[long:] + axes[:long])
+    return orders
 
 
 def _hoisted(closed: ClosedJaxpr, consts: Values) -> Callable[..., list[Value]]:

@@ -32,6 +32,7 @@ from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.control import support
+from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
 from functrans.primitives.control.reversal import row, with_row
 from functrans.primitives.control.support import Flags, Values
@@ -193,6 +194,9 @@ class Scan(Primitive):
         return support.sparse(totals, summed) + carries + support.sparse(rows, stacked)
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
+        return batch_loop(self, size, operands)
+
+    def batch_whole(self, size: int, *operands: Value) -> list[Value]:
         _, mapped, mapped_rows = self._cut(
             self._settle(support.mapped_flags, support.is_mapped(operands))
         )

@@ -18,6 +18,7 @@ from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.shapes import Broadcast, Reshape, batched, reshape
 from functrans.core.trace import Trace, eagerly
+from functrans.core.tracer import Tracer
 from functrans.core.types import Value, is_inexact, type_of
 from functrans.primitives.arithmetic import stop_gradient
 from functrans.primitives.custom import CustomCall, CustomLinear
@@ -51,7 +52,7 @@ def stage_together(
 
 def share_consts(staged: Sequence[ClosedJaxpr]) -> tuple[list[Jaxpr], list[Value]]:
     def key(x: Value) -> Any:
-        return getattr(x, "var", None) if not isinstance(x, np.ndarray) else id(x)
+        return x.variable if type(x) is Tracer else id(x)
 
     consts = {key(x): x for closed in staged for x in closed.consts}
     jaxprs = []

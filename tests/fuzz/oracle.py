@@ -40,12 +40,21 @@ def tangent(f):
     return lambda x, y, i: ft.jvp(lambda x, y: f(x, y, i), (x, y), (x + 1, y * 2))[1]
 
 
-def mapped(f):
+def _over(offsets, f):
     def over_examples(x, y, i):
-        xs, indices = (jnp.stack([z + k for k in (0, 1, 2, 1, 0)]) for z in (x, i))
+        xs, indices = (jnp.stack([z + k for k in range(3)])[offsets] for z in (x, i))
         return ft.vmap(f, (0, None, 0))(xs, y, indices)
 
     return over_examples
+
+
+def mapped(f):
+    return _over(np.array([0, 1, 2, 1, 0]), f)
+
+
+def mapped_widely(f):
+    """Enough examples for a loop to be cut into chunks."""
+    return _over(np.arange(19) % 3, f)
 
 
 def unusual_strategies(random):
@@ -62,6 +71,9 @@ def unusual_strategies(random):
 def check_one(random, report=lambda text: None):
     source, arguments, exact = random_program(random)
     transforms = random.choices([gradient, tangent, mapped], k=random.choice([0, 0, 1, 1, 2]))
+    transforms += [mapped_widely] * (
+        "lax." in source and len(transforms) < 2 and random.random() < 0.5
+    )
     patches = unusual_strategies(random) if random.random() < 0.5 else []
     report(f"{source}\n# {[(x.shape, x.dtype.name) for x in arguments]}")
     report(f"# under {[t.__name__ for t in transforms]}, unusual strategies: {bool(patches)}")
@@ -79,7 +91,9 @@ def check_one(random, report=lambda text: None):
     for x, copy in zip(arguments, guarded):
         np.testing.assert_array_equal(copy, x)
     single = "float32" in source or any(x.dtype == np.float32 for x in arguments)
-    tolerance = 0 if exact and set(transforms) <= {mapped} else 2e-3 if single else 1e-9
+    tolerance = (
+        0 if exact and set(transforms) <= {mapped, mapped_widely} else 2e-3 if single else 1e-9
+    )
     for got, want in zip(results, expected, strict=True):
         got, want = np.asarray(got), np.asarray(want)
         assert (got.shape, got.dtype) == (want.shape, want.dtype)

@@ -134,6 +134,7 @@ class Writer:
                 f"jnp.transpose({name}, {order})",
                 f"jnp.reshape({name}, {tuple(x.shape[axis] for axis in order)})",
                 f"jnp.ravel({name})",
+                f"jnp.roll({name}, {self.random.choice([-2, -1, 1])}, {self.axis(x)})",
                 f"jnp.broadcast_to({name}, {(self.random.choice(EXTENTS), *x.shape)})",
             ]
         )

@@ -38,6 +38,7 @@ by_vjp.defvjp(
 
 CASES = [
     Case("scan", scan, real(), real(2), real(3, 2)),
+    Case("scan_in_chunks", ft.vmap(scan, (None, 0, None)), real(), real(19, 2), real(3, 2)),
     Case("while_loop", while_loop, real(), real(2), integer(high=4)),
     Case("cond", cond, boolean(), real(3), real()),
     Case("switch", switch, integer(low=-1, high=4), real(3)),

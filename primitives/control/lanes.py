@@ -1,0 +1,107 @@
+"""A loop over many examples runs on a few at a time: they stay in cache, and threads share them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+
+from functrans.core.interpret import inline, stage
+from functrans.core.jaxpr import Jaxpr, Var
+from functrans.core.primitive import Mapped, Primitive
+from functrans.core.settings import jit_disabled
+from functrans.core.shapes import batched
+from functrans.core.trace import PartialTrace, eagerly
+from functrans.core.types import ArrayType, Value, type_of
+from functrans.primitives.chunks import in_chunks
+from functrans.primitives.control import support
+from functrans.primitives.control.reversal import row
+from functrans.primitives.control.support import Flags, Values
+from functrans.transforms.batching import batch
+from functrans.transforms.forward import jvp
+
+#: The fewest examples that are cut into chunks, and the examples in a chunk, by their size.
+FEWEST, SMALL_EXAMPLE, SMALL_CHUNK, LARGE_CHUNK = 16, 16, 128, 32
+
+_inside: ContextVar[bool] = ContextVar("inside_lanes", default=False)
+
+
+def batch_loop(loop: Any, size: int, operands: Values) -> list[Value]:
+    """The batching rule of a `loop`, which has the plain rule as `batch_whole`."""
+    if size < FEWEST or _inside.get():
+        return loop.batch_whole(size, *operands)
+    mapped = tuple(support.is_mapped(operands))
+    examples = [Var(type_of(x)) for x in operands]
+    varies = support.mapped_flags(stage(loop, *examples)[0].jaxpr, mapped)
+    # Each chunk would repeat the work that the examples share.
+    if any(
+        type_.shape and not flag
+        for type_, flag in zip(loop.result_type(*map(type_of, examples)), varies)
+    ):
+        return loop.batch_whole(size, *operands)
+    values = [x.value if type(x) is Mapped else x for x in operands]
+    return support.marked(Lanes(loop, size, mapped, tuple(varies))(*values), varies)
+
+
+@dataclass(frozen=True)
+class Lanes(Primitive):
+    """`loop` for `size` examples. Further transforms see it as one loop over all of them."""
+
+    loop: Any = field(repr=False)
+    size: int
+    mapped: tuple[bool, ...] = field(repr=False)
+    varies: tuple[bool, ...] = field(repr=False)
+    multiple = True
+
+    @property
+    def jaxprs(self) -> Sequence[Jaxpr]:
+        return self.loop.jaxprs
+
+    def result_type(self, *operands: ArrayType) -> list[ArrayType]:
+        examples = [x.with_shape(x.shape[flag:]) for x, flag in zip(operands, self.mapped)]
+        results = zip(self.loop.result_type(*examples), self.varies)
+        return [y.with_shape((self.size,) * flag + y.shape) for y, flag in results]
+
+    def _batched(self, size: int, operands: Values) -> list[Value]:
+        token = _inside.set(True)
+        try:
+            return self.loop.batch_whole(size, *support.marked(operands, self.mapped))
+        finally:
+            _inside.reset(token)
+
+    def _whole(self, *operands: Value) -> list[Value]:
+        return support.with_batch(self._batched(self.size, operands), self.varies, self.size)
+
+    def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
+        if not jit_disabled.get():
+            return support.run_compiled(self, operands)
+        with eagerly():
+            return self._whole(*operands)
+
+    def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
+        (jaxpr, consts), _ = stage(self._whole, *primals)
+        return jvp(jaxpr, [*consts, *primals], [*(None for _ in consts), *tangents])
+
+    def split(self, trace: PartialTrace, operands: Values, unknown: Flags) -> list[Value]:
+        (jaxpr, consts), _ = stage(self._whole, *operands)
+        return inline(jaxpr, [*consts, *operands])
+
+    def batch(self, size: int, *operands: Value) -> list[Value]:
+        (jaxpr, consts), _ = stage(self._whole, *[Var(type_of(x)) for x in operands])
+        return batch(jaxpr, size, [*consts, *operands])
+
+    def prune(self, wanted: Flags) -> tuple[Self, Flags, Flags]:
+        loop, reads, gives = self.loop.prune(wanted)
+        mapped, varies = tuple(compress(self.mapped, reads)), tuple(compress(self.varies, gives))
+        return replace(self, loop=loop, mapped=mapped, varies=varies), reads, gives
+
+    def expand(self, *operands: Value) -> list[Value]:
+        state = max((var.type.size for var in self.loop.body.outvars), default=0)
+        most = SMALL_CHUNK if state <= SMALL_EXAMPLE else LARGE_CHUNK
+        apply = lambda size, chunk: [batched(y, size) for y in self._batched(size, chunk)]
+        results = in_chunks(apply, self.size, most, operands, self.mapped)
+        return [y if flag else row(y, np.int64(0)) for y, flag in zip(results, self.varies)]
