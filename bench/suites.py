@@ -1,0 +1,22 @@
+"""The sets of workloads, and the choice among them by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from bench import functions, further, workloads
+
+SUITES: dict[str, dict[str, Callable]] = {
+    suite: {
+        name: workload
+        for name, workload in vars(module).items()
+        if name.startswith(("core_", "loop_", "linalg_", "function_"))
+    }
+    for suite, module in [("main", workloads), ("functions", functions), ("further", further)]
+}
+
+
+def choose(suite: str, prefixes: Sequence[str]) -> list[Callable]:
+    """The workloads of a suite whose names start with a prefix, or all if no prefix is given."""
+    starts = tuple(prefixes) or ""
+    return [workload for name, workload in SUITES[suite].items() if name.startswith(starts)]
