@@ -13,7 +13,7 @@ from functrans.core import masks
 from functrans.core.elementwise import select
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
-from functrans.core.shapes import batched, reshape, transpose
+from functrans.core.shapes import batched, reshape, transpose, zeros
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.arithmetic import difference
 from functrans.primitives.linalg import fortran, unrolled
@@ -30,6 +30,9 @@ from functrans.primitives.linalg.matrices import (
     triangle,
     valid,
 )
+
+#: From this size on, halving a matrix saves more than its further passes over memory cost.
+SPLIT_SIZE = 256
 
 
 class OnColumns(Stacked):
@@ -163,10 +166,25 @@ class Cholesky(Stacked):
         return triangle(valid((real(factor[..., -1, -1]) > 0) & succeeded, factor), True)
 
     def tangent(self, factor: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        solve = TriangularSolve(True)
-        white = swap(solve(conj(factor), swap(solve(factor, hermitian(tangents[0])))))
+        return _factor_tangent(factor, tangents[0], splits=2)
+
+
+def _factor_tangent(factor: Value, da: Value, splits: int) -> Value:
+    """The formula for a whole matrix takes 3n³ operations, but by halves 1.4n³, then 1.0n³."""
+    n, solve = factor.shape[-1], TriangularSolve(True)
+    if not splits or n < SPLIT_SIZE:
+        white = swap(solve(conj(factor), swap(solve(factor, hermitian(da)))))
         half = select(on_diagonal(white.shape), white * 0.5, triangle(white, True))
         return triangle(TriangularProduct(True)(factor, half), True)
+    h = n // 2
+    top, corner = factor[..., :h, :h], factor[..., h:, :h]
+    d_top = _factor_tangent(top, da[..., :h, :h], splits - 1)
+    d_corner = swap(solve(conj(top), swap(da[..., h:, :h] - matmul(corner, adjoint(d_top)))))
+    shared = matmul(d_corner, adjoint(corner))
+    rest = da[..., h:, h:] - shared - adjoint(shared)
+    d_bottom = _factor_tangent(factor[..., h:, h:], rest, splits - 1)
+    rows = [d_top, zeros(swap(corner))], [d_corner, d_bottom]
+    return unrolled.assembled([*rows])
 
 
 cholesky = Cholesky()

@@ -6,6 +6,7 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans.numpy import linalg
+from functrans.primitives.linalg import triangular
 from tests.checks import check, close, nth
 from tests.matrix_table import (
     Row,
@@ -246,6 +247,17 @@ def test_pseudo_inverse_has_derivatives_at_repeated_and_zero_singular_values(run
     for rtol in (None, 1e-6):
         total = lambda t, rtol=rtol: jnp.sum(linalg.pinv(t * a, rtol))
         close(run(lambda t, f=total: [nth(f, 1)(t), nth(f, 2)(t)])(2.0), [-0.5, 0.5])
+
+
+def test_cholesky_derivatives_by_halves(monkeypatch):
+    monkeypatch.setattr(triangular, "SPLIT_SIZE", 4)
+    check_transforms(Row("cholesky", ((2, 11, 11), definite)), linalg, complex)
+
+
+def test_a_large_log_determinant_has_the_inverse_as_its_gradient(run):
+    (a,) = Row("cholesky", ((257, 257), definite)).sample(float)
+    log_determinant = lambda a: 2 * jnp.sum(jnp.log(jnp.diag(linalg.cholesky(a))))
+    close(run(ft.grad(log_determinant))(a), np.linalg.inv(a), atol=1e-13)
 
 
 def test_a_gradient_factorises_once():
