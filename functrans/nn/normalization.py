@@ -38,7 +38,7 @@ def _below_peak(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value, V
     """
     peak = _peak(x, axes)
     wins = jnp.equal(x, peak)
-    alone = jnp.equal(_total(jnp.where(wins, x.dtype.type(1), 0), axes), 1)
+    alone = jnp.equal(_total(jnp.astype(wins, x.dtype), axes), 1)
     dominant = jnp.logical_and(wins, alone)
     return peak, jnp.where(dominant, 0, jnp.subtract(x, peak)), dominant, alone
 
