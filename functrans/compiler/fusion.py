@@ -135,6 +135,11 @@ class _Fusion:
         self.needed = dict.fromkeys(jaxpr.outvars, -1)
         #: For a value that an update starts from, the step that takes its memory over.
         self.overwritten: dict[Var, int] = {}
+        self.uses = collections.Counter(var for eqn in jaxpr.eqns for var in eqn.invars)
+        #: The values that are made by adding into an array.
+        self.accumulations: set[Var] = set()
+        #: For one that is only added to again: the first reader of the total, and the first adder.
+        self.continued: dict[Var, tuple[int, int]] = {}
         self.buffers: dict[Var, Buffer] = {}
         #: For each formula, the instructions that one more evaluation of an element would take.
         self.weights: dict[Var, float] = {}
@@ -142,12 +147,11 @@ class _Fusion:
         self.rearranged: set[Var] = set()
 
     def run(self) -> None:
-        uses = collections.Counter(var for eqn in self.jaxpr.eqns for var in set(eqn.invars))
         planned = []
         for eqn in self.jaxpr.eqns:
             if eqn.primitive.effectful or any(0 not in var.shape for var in eqn.outvars):
                 plan = eqn.primitive.lower(*[_Operand(self, var) for var in eqn.invars])
-                self.estimate(eqn, plan, uses)
+                self.estimate(eqn, plan)
                 planned.append((eqn, plan))
         for eqn, plan in reversed(planned):
             if eqn.primitive.effectful or any(map(self.is_read, eqn.outvars)):
@@ -157,7 +161,9 @@ class _Fusion:
         for var in [var for var in self.needed if var.literal is not None]:
             self.fill(self.buffer(var), var, len(self.steps) - 1)
 
-    def estimate(self, eqn: Equation, plan: Plan, uses: dict[Var, int]) -> None:
+    def estimate(self, eqn: Equation, plan: Plan) -> None:
+        if isinstance(plan, Updates) and all(write.combine == "add" for write in plan.writes):
+            self.accumulations.update(eqn.outvars if plan.writes else ())
         if isinstance(plan, Alias) and plan.element:
             plan = Map(plan.element, aligned=True)
         if not isinstance(plan, Map):
@@ -167,14 +173,15 @@ class _Fusion:
             if var.literal is None and (var.shape or not out.shape):
                 # An operand that is costly and shared will be stored, whatever this value does.
                 own = self.weights.get(var, 1)
-                stored = (uses[var] > 1 and own > STORE_COST + 1) or var.type.size < out.type.size
+                shared = self.uses[var] > eqn.invars.count(var)
+                stored = (shared and own > STORE_COST + 1) or var.type.size < out.type.size
                 weight += plan.reads * (min(own, 1) if stored else own)
                 if not plan.aligned or var in self.rearranged:
                     self.rearranged.add(out)
         self.weights[out] = min(weight, 1e6)
 
     def is_read(self, var: Var) -> bool:
-        return var in self.needed or var in self.requests
+        return var in self.needed or var in self.requests or var in self.continued
 
     def buffer(self, var: Var) -> Buffer:
         if var not in self.buffers:
@@ -332,15 +339,25 @@ class _Fusion:
 
     def place_updates(self, eqn: Equation, plan: Updates) -> None:
         (var,) = eqn.outvars
-        earliest = before = self.first_reader(var)
+        before, earliest = self.continued.get(var) or (self.first_reader(var),) * 2
         for write in plan.writes:
             if 0 not in write.domain:
                 nest, points = self.nest_for(write.domain, before)
                 earliest = max(earliest, self.numbers[nest])
                 for position, value in map(write.item, points):
                     self.sink(self.buffer(var), position, value, write.combine)
-        if plan.initial is not None:
-            self.start_as(self.buffer(var), eqn.invars[plan.initial], earliest)
+        if plan.initial is None:
+            return
+        source = eqn.invars[plan.initial]
+        if (
+            {var, source} <= self.accumulations
+            and self.uses[source] == 1
+            and source not in self.needed
+        ):
+            # Additions commute, so those that made the source may share loops with these.
+            self.buffers[source], self.continued[source] = self.buffer(var), (before, earliest)
+        else:
+            self.start_as(self.buffer(var), source, earliest)
 
     def place_call(self, eqn: Equation, plan: Routine | Repeat | Branch | Spread) -> None:
         outputs, number = [self.buffer(var) for var in eqn.outvars], len(self.steps)

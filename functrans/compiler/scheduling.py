@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 from functools import partial
 
@@ -89,14 +90,16 @@ def _filled(buffer: Buffer, combine: str) -> Step:
     return Nest((counter,), sinks=[Sink(buffer, Affine({counter: 1}), value)])
 
 
-def _is_disjoint(sink: Sink, outer: Counter, varies: dict[Expr, int]) -> bool:
-    """Whether different iterations of `outer` write to different places."""
-    others = dict(terms_of(sink.offset))
-    stride = abs(others.pop(outer, 0))
-    if not any(varies[value] for value in lookups(sink.offset)):
-        return bool(stride)
-    low, high = bounds(Affine(others))
-    return high - low < stride
+def _are_disjoint(sinks: Sequence[Sink], outer: Counter, varies: dict[Expr, int]) -> bool:
+    """Whether different iterations of `outer` write to different places in one buffer."""
+    strides = {terms_of(sink.offset).get(outer, 0) for sink in sinks}
+    is_scattered = any(varies[value] for sink in sinks for value in lookups(sink.offset))
+    # Separate updates of one buffer may overlap each other, even if each is regular.
+    if not is_scattered and (len(sinks) == 1 or sinks[0].fresh or not sinks[0].combine):
+        return 0 not in strides
+    stride = strides.pop()
+    reaches = [edge for s in sinks for edge in bounds(s.offset - Affine({outer: 1}) * stride)]
+    return not strides and max(reaches) - min(reaches) < abs(stride)
 
 
 def _share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
@@ -106,7 +109,12 @@ def _share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
     outer = nest.counters[strategy.order[0]]
     pieces = min(most_pieces(outer.extent, strategy.step(strategy.order[0])), MAX_PIECES)
     pieces = min(pieces, int(2 * strategy.work // THREADED_WORK))
-    contested = {s.buffer: s for s in nest.sinks if not _is_disjoint(s, outer, varies)}
+    groups = collections.defaultdict(list)
+    for sink in nest.sinks:
+        groups[sink.buffer].append(sink)
+    contested = {
+        b: sinks[0] for b, sinks in groups.items() if not _are_disjoint(sinks, outer, varies)
+    }
     if contested:
         pieces = min(pieces, int(2 * strategy.work // sum(b.type.nbytes for b in contested)))
     if pieces < 2 or not all(sink.combine for sink in contested.values()):

@@ -40,7 +40,8 @@ def repeat(
     leaves, structure = tree.flatten(start)
     on_leaves = lambda function: lambda *xs: tree.leaves(function(*structure.unflatten(xs)))
     jaxprs, consts = support.stage_together([on_leaves(test), on_leaves(step)], leaves)
-    return structure.unflatten(While(jaxprs[0], jaxprs[1], is_expanded)(*consts, *leaves))
+    loop = While(jaxprs[0], jaxprs[1], is_expanded)
+    return structure.unflatten(support.bind_merging_carries(loop, [*consts, *leaves], len(leaves)))
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ class While(Primitive):
     @property
     def consts(self) -> int:
         return len(self.body.invars) - len(self.body.outvars)
+
+    def with_jaxprs(self, rewrite: Callable[[Jaxpr], Jaxpr]) -> Self:
+        return replace(self, test=rewrite(self.test), body=rewrite(self.body))
 
     def _settle(self, probe: Any, flags: Flags) -> list[bool]:
         return support.settle(probe, self.body, flags, slice(self.consts, None))

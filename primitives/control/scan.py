@@ -21,7 +21,7 @@ from functrans.core.interpret import (
     split,
     stage,
 )
-from functrans.core.jaxpr import Jaxpr, Var
+from functrans.core.jaxpr import Equation, Jaxpr, Var
 from functrans.core.plans import Plan, Updates
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
@@ -34,6 +34,7 @@ from functrans.core.types import ArrayType, Value
 from functrans.primitives.control import support
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
+from functrans.primitives.control.residuals import choose_saved
 from functrans.primitives.control.reversal import row, with_row
 from functrans.primitives.control.support import Flags, Values
 from functrans.transforms.batching import batch
@@ -44,6 +45,17 @@ from functrans.transforms.reverse import transpose
 def row_of(x: Value) -> Var:
     """An example with the type of one row of `x`."""
     return Var(ArrayType(x.shape[1:], x.dtype))
+
+
+def _after(
+    eqns: Sequence[Equation], saved: Sequence[Var], residuals: Sequence[Var], rest: Jaxpr
+) -> Jaxpr:
+    """`rest`, taking what is `saved` in place of the `residuals` that `eqns` make from it."""
+
+    def both(saved_values: Values, others: Values) -> list[Value]:
+        return inline(rest, [*inline(Jaxpr(saved, eqns, residuals), saved_values), *others])
+
+    return stage(both, list(saved), list(rest.invars[len(residuals) :]))[0].jaxpr
 
 
 @dataclass(frozen=True)
@@ -94,7 +106,11 @@ class Scan(Primitive):
         rows = tree.map_leaves(row_of, xs)
         (body, consts), structure = stage(step, start, rows, compiling=True)
         scan = replace(self, body=body, consts=len(consts), carries=len(tree.leaves(start)))
-        return structure.unflatten(scan(*consts, *tree.leaves((start, xs))))
+        operands = [*consts, *tree.leaves((start, xs))]
+        return structure.unflatten(support.bind_merging_carries(scan, operands, scan.carries))
+
+    def with_jaxprs(self, rewrite: Callable[[Jaxpr], Jaxpr]) -> Self:
+        return replace(self, body=rewrite(self.body))
 
     def result_type(self, *operands: ArrayType) -> list[ArrayType]:
         consts, start, rows = self._cut(self.body.in_types)
@@ -141,12 +157,14 @@ class Scan(Primitive):
         )
         known, consts = first.jaxpr, first.consts + consts
         count = late.count(False)
-        residuals = known.outvars[count:]
         # A residual is stacked only if it is neither the same at every step nor a scanned row.
         varying = dependents(known, [k >= len(consts) for k in range(len(known.invars))])
         scanned = dict(zip(known.invars[len(consts) + len(start) :], xs))
+        stacked = varying - scanned.keys()
+        residuals, again = choose_saved(known, known.outvars[count:], stacked, self.length)
+        rest = _after(again, residuals, known.outvars[count:], rest) if again else rest
         changes = [var in varying for var in residuals]
-        fresh = [var for var in residuals if var in varying and var not in scanned]
+        fresh = [var for var in residuals if var in stacked]
 
         fixed = Jaxpr(known.invars[: len(consts)], known.eqns, partition(changes, residuals)[0])
         invariants = inline(prune(fixed, effects=False)[0], consts)
@@ -161,14 +179,12 @@ class Scan(Primitive):
         )
         invariant_vars, stacked_vars = partition(changes, saved)
         invars = invariant_vars + const_vars + carry_vars + stacked_vars + row_vars
-        body, stacked = (
-            Jaxpr(invars, rest.eqns, rest.outvars),
-            map(scanned.get, compress(residuals, changes)),
-        )
+        body = Jaxpr(invars, rest.eqns, rest.outvars)
+        rows = [scanned[var] for var in compress(residuals, changes)]
         second = replace(
             self, body=body, consts=len(invariants + rest_consts), carries=len(rest_start)
         )
-        waiting = trace.record(second, [*invariants, *rest_consts, *rest_start, *stacked, *rest_xs])
+        waiting = trace.record(second, [*invariants, *rest_consts, *rest_start, *rows, *rest_xs])
         return merge(late, early, waiting)
 
     def transpose(self, cotangents: Values, *operands: Value) -> Values:

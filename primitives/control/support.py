@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import lru_cache
 from itertools import compress
 from typing import Any, TypeAlias
@@ -13,11 +13,11 @@ from functrans.compiler.executable import compiled
 from functrans.compiler.expansion import expanded
 from functrans.core import masks
 from functrans.core.elementwise import Elementwise, select
-from functrans.core.interpret import dependents, fixpoint, merge, split, stage
-from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
+from functrans.core.interpret import dependents, fixpoint, inline, merge, split, stage
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var, literal_key
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.shapes import Broadcast, Reshape, batched, reshape
-from functrans.core.trace import Trace, eagerly
+from functrans.core.trace import Trace, current_trace, eagerly
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, is_inexact, type_of
 from functrans.primitives.arithmetic import stop_gradient
@@ -50,14 +50,47 @@ def stage_together(
     return share_consts([stage(function, *examples, compiling=True)[0] for function in functions])
 
 
-def share_consts(staged: Sequence[ClosedJaxpr]) -> tuple[list[Jaxpr], list[Value]]:
-    def key(x: Value) -> Any:
-        return x.variable if type(x) is Tracer else id(x)
+def _identity(x: Value) -> Hashable:
+    if type(x) is Tracer and x.variable.literal is None:
+        return x.variable
+    scalar = x.variable.literal if type(x) is Tracer else x
+    return literal_key(scalar) if isinstance(scalar, np.generic) else id(x)
 
-    consts = {key(x): x for closed in staged for x in closed.consts}
+
+def _first_equal(keys: Iterable[Hashable]) -> list[int]:
+    seen: dict[Hashable, int] = {}
+    return [seen.setdefault(key, position) for position, key in enumerate(keys)]
+
+
+def bind_merging_carries(loop: Any, operands: Values, count: int) -> list[Value]:
+    """Bind a loop, with one carry for each group that start equal and stay equal.
+
+    Each forward derivative doubles the carries, and all but one of the new ones are repeats.
+    """
+    if type(current_trace()) is not Trace:
+        return loop(*operands)
+    start, stop = loop.consts, loop.consts + count
+    roles = (0 if k < start else 1 if k < stop else 2 for k in range(len(operands)))
+    sources, before = _first_equal(zip(roles, map(_identity, operands))), None
+
+    def reading_sources(jaxpr: Jaxpr) -> Jaxpr:
+        return stage(lambda *xs: inline(jaxpr, [xs[k] for k in sources]), *jaxpr.invars)[0].jaxpr
+
+    while sources != before:
+        if sources[start:stop] == [*range(start, stop)]:
+            return loop(*operands)
+        before, results = sources[:], reading_sources(loop.body).outvars[:count]
+        sources[start:stop] = [start + k for k in _first_equal(zip(sources[start:stop], results))]
+    # The repeats are no longer read, so pruning removes them.
+    outputs = loop.with_jaxprs(reading_sources)(*operands)
+    return [outputs[k - start] for k in sources[start:stop]] + outputs[count:]
+
+
+def share_consts(staged: Sequence[ClosedJaxpr]) -> tuple[list[Jaxpr], list[Value]]:
+    consts = {_identity(x): x for closed in staged for x in closed.consts}
     jaxprs = []
     for jaxpr, own in staged:
-        variables = dict(zip(map(key, own), jaxpr.invars))
+        variables = dict(zip(map(_identity, own), jaxpr.invars))
         shared = [variables.get(k) or Var(type_of(x)) for k, x in consts.items()]
         jaxprs.append(Jaxpr([*shared, *jaxpr.invars[len(own) :]], jaxpr.eqns, jaxpr.outvars))
     return jaxprs, list(consts.values())
