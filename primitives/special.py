@@ -76,7 +76,7 @@ xlog1py = from_scipy(
 )
 
 
-def _laplace_fraction(depth: int) -> tuple[list[float], list[float]]:
+def _laplace_fraction(depth: int) -> tuple[list[Any], list[Any]]:
     """`1 - 1 / (1 + (u/2) / (1 + (2u/2) / (1 + ...)))`, as a ratio of polynomials in u."""
     above = below = Polynomial([1.0])
     for level in range(depth, 0, -1):

@@ -42,7 +42,7 @@ def _order(key: AnyKey, shape: Shape, axis: int) -> Value:
 
 
 def permutation(key: AnyKey, x: Any, axis: int = 0, independent: bool = False) -> Value:
-    """`x`, or `arange(x)`, shuffled along `axis`. With `independent`, each line has its own order."""
+    """`x`, or `arange(x)`, shuffled along `axis`. `independent` gives each line its own order."""
     key, x = checked("permutation", key), operand(x)
     x = x if x.ndim else jnp.arange(_count("permutation", x))
     axis = normalize_axis_index(axis, x.ndim, "permutation")

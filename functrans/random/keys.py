@@ -12,6 +12,7 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.api.compiling import jit
+from functrans.api.staging import strong
 from functrans.core import tree
 from functrans.core.array import is_array_like
 from functrans.core.types import Shape, Value
@@ -162,7 +163,7 @@ def _integer(function: str, name: str, x: Any) -> Value:
 def key(seed: Any, *, impl: str | None = None, dtype: Any = None) -> Key:
     """A key with the bits of the integer `seed`."""
     _check_implementation("key", impl, dtype)
-    seed = _integer("key", "the seed", seed)
+    seed = strong(_integer("key", "the seed", seed))
     return Key(owned(operand(seed, WORD) if seed.dtype.itemsize < 8 else seed, BLOCK))
 
 

@@ -45,6 +45,8 @@ ULP_BOUNDS = {
     "arctan2": (2.0, 2.5),
     "erf": (2.0, 2.0),
     "erfc": (3.5, 3.5),
+    "erfinv": (2.5, 2.5),
+    "ndtri": (4.0, 4.0),
 }
 
 BINARY = {"power", "arctan2", "hypot"}
@@ -55,11 +57,14 @@ NOT_IN_NUMPY = {
     "logistic": lambda x: np.exp(special.log_expit(x)),
     "erf": special.erf,
     "erfc": special.erfc,
+    "erfinv": lambda x: np.copysign(special.erfinv(x), x),
+    "ndtri": special.ndtri,
 }
 NOT_IN_MPMATH = {
     "sech2": lambda x: mp.sech(x) ** 2,
     "logistic": mp.sigmoid,
     "exp2": lambda x: 2**x,
+    "ndtri": lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1),
     "log2": lambda x: mp.log(x, 2),
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
 }
@@ -123,6 +128,9 @@ def ulp_errors(name, *args):
 
 
 def assert_within_bound(name, *args):
+    if name == "ndtri":
+        # Its caller hands smaller probabilities to SciPy.
+        args = [p[~((p > 0) & (p < np.finfo(p.dtype).eps / 4))] for p in args]
     errors = ulp_errors(name, *args)
     worst = errors.argmax()
     bound = ULP_BOUNDS[name][DTYPES.index(args[0].dtype)]

@@ -7,6 +7,8 @@ from typing import Any
 
 import functrans.numpy as jnp
 from functrans.core.types import Value
+from functrans.numpy.operands import inexact
+from functrans.primitives.elementary import Function
 from functrans.primitives.special import from_scipy, power_series
 from functrans.scipy.special.operands import apply
 
@@ -34,12 +36,14 @@ def _scaled_slope(order: int, out: Value, x: Value, unscaled: Value) -> Value:
     return jnp.where(jnp.abs(x) > 25, far if order else _side(x) * far, unscaled - _side(x) * out)
 
 
-_iv = from_scipy("iv", None, lambda t, out, n, x: t * _neighbours(_iv, n, x))
-_ive = from_scipy("ive", None, lambda t, out, n, x: t * (_neighbours(_ive, n, x) - _side(x) * out))
+_iv: Function = from_scipy("iv", None, lambda t, out, n, x: t * _neighbours(_iv, n, x))
+_ive: Function = from_scipy(
+    "ive", None, lambda t, out, n, x: t * (_neighbours(_ive, n, x) - _side(x) * out)
+)
 _i0 = from_scipy("i0", lambda t, out, x: t * _i1(x))
-_i1 = from_scipy("i1", lambda t, out, x: t * _neighbours(_iv, x.dtype.type(1), x))
+_i1: Function = from_scipy("i1", lambda t, out, x: t * _neighbours(_iv, x.dtype.type(1), x))
 _i0e = from_scipy("i0e", lambda t, out, x: t * _scaled_slope(0, out, x, _i1e(x)))
-_i1e = from_scipy(
+_i1e: Function = from_scipy(
     "i1e", lambda t, out, x: t * _scaled_slope(1, out, x, _neighbours(_ive, x.dtype.type(1), x))
 )
 
@@ -49,12 +53,12 @@ def _contiguous(factor: Value, shifted: Value) -> Value:
     return jnp.where(factor == 0, 0, factor * shifted)
 
 
-_hyp1f1 = from_scipy(
+_hyp1f1: Function = from_scipy(
     "hyp1f1",
     *(None, None),
     lambda t, out, a, b, x: t * _contiguous(a / b, _hyp1f1(a + 1, b + 1, x)),
 )
-_hyp2f1 = from_scipy(
+_hyp2f1: Function = from_scipy(
     "hyp2f1",
     *(None, None, None),
     lambda t, out, a, b, c, x: t * _contiguous(a * b / c, _hyp2f1(a + 1, b + 1, c + 1, x)),
@@ -82,8 +86,12 @@ def i1e(x: Any) -> Value:
 
 
 def hyp1f1(a: Any, b: Any, x: Any) -> Value:
-    """Kummer's confluent hypergeometric function."""
-    return apply(_hyp1f1, a, b, x)
+    """Kummer's confluent hypergeometric function. It is NaN if an argument passes 1e8 in size."""
+    # Out there SciPy 1.17's loop can run for minutes, or crash, as at (-1000, -inf, -inf).
+    arguments = (
+        v * jnp.where(jnp.abs(v) > 1e8, v.dtype.type(jnp.nan), 1) for v in inexact(a, b, x)
+    )
+    return _hyp1f1(*arguments)
 
 
 def hyp2f1(a: Any, b: Any, c: Any, x: Any) -> Value:

@@ -1,0 +1,18 @@
+"""Probability distributions and statistics, with SciPy's values.
+
+Each distribution is a module of functions such as `norm.logpdf`. Invalid parameters give NaN.
+"""
+
+from functrans.scipy.stats import counts, densities, kde, summaries, vectors
+from functrans.scipy.stats.counts import *
+from functrans.scipy.stats.densities import *
+from functrans.scipy.stats.kde import *
+from functrans.scipy.stats.summaries import *
+from functrans.scipy.stats.vectors import *
+
+__all__ = []
+__all__ += counts.__all__
+__all__ += densities.__all__
+__all__ += kde.__all__
+__all__ += summaries.__all__
+__all__ += vectors.__all__
