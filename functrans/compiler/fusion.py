@@ -82,8 +82,9 @@ def _answer(request: Element, value: Element) -> None:
         blank.op, blank.args = "same", (part,)
 
 
-def _offsets(type_: ArrayType, position: Position) -> list[Index]:
-    offset = flat_offset(position, type_.shape)
+def _offsets(buffer: Buffer, position: Position) -> list[Index]:
+    type_, cut = buffer.type, len(position) - buffer.leading
+    offset = flat_offset(position[cut:] + position[:cut], type_.shape[cut:] + type_.shape[:cut])
     return [offset * 2, offset * 2 + 1] if type_.dtype.kind == "c" else [offset]
 
 
@@ -209,7 +210,7 @@ class _Fusion:
 
     def answer_from_memory(self, var: Var) -> None:
         for (_, position), request in self.requests.pop(var, {}).items():
-            for blank, offset in zip(parts(request), _offsets(var.type, position)):
+            for blank, offset in zip(parts(request), _offsets(self.buffer(var), position)):
                 blank.op, blank.args = "load", lookups(offset)
                 blank.info = Access(self.buffer(var), offset)
 
@@ -233,7 +234,7 @@ class _Fusion:
         if type(value) is Pair and how and how[0] not in (None, "add"):
             raise NotImplementedError(f"a complex {how[0]} over many elements cannot be compiled")
         self.credit(self.reader)
-        for offset, part in zip(_offsets(buffer.type, position), parts(value)):
+        for offset, part in zip(_offsets(buffer, position), parts(value)):
             self.reader.sinks.append(Sink(buffer, offset, part, *how))
 
     def fill(self, buffer: Buffer, source: Var, before: int) -> None:
@@ -300,10 +301,20 @@ class _Fusion:
         if points is None:
             _, points = self.nest_for(var.shape, first, flat=var not in self.rearranged)
         self.reader.code += plan.cost * len(points)
+        if len(points) > 1:
+            self.choose_layout(var)
         for point in points:
             self.sink(self.buffer(var), point, value := plan.element(point))
             if (request := requests.pop((self.reader, point), None)) is not None:
                 _answer(request, value)
+
+    def choose_layout(self, var: Var) -> None:
+        """If all readers name the components along the short axes, store each one on its own."""
+        short = unrolled_axes(var.shape)
+        positions = (position for _, position in self.requests[var])
+        is_regular = lambda at: not any(map(lookups, at)) and not any(map(terms_of, at[-short:]))
+        if short and var not in self.needed and all(map(is_regular, positions)):
+            self.buffer(var).leading = short
 
     def points_in_reader(self, var: Var, number: int) -> list[Position] | None:
         """The points at which the first reader can store `var`, if it reads only those."""
@@ -334,6 +345,8 @@ class _Fusion:
         for position, term in map(write.item, points):
             known = terms.get(position)
             terms[position] = term if known is None else combined(write.combine, known, term)
+        if len(terms) > 1:
+            self.choose_layout(var)
         for position, term in terms.items():
             self.sink(self.buffer(var), position, term, write.combine, True)
 

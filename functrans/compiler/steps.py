@@ -25,12 +25,14 @@ MAX_PIECES = 32
 
 @dataclass(eq=False)
 class Buffer:
-    """C-contiguous memory. A complex array is addressed as pairs of reals."""
+    """Contiguous memory. A complex array is addressed as pairs of reals."""
 
     type: ArrayType
     #: Whether it belongs to whoever runs the block, and not to the block.
     external: bool = False
     writable: bool = True
+    #: How many of its last axes are stored first, so that each component is an array of its own.
+    leading: int = 0
     #: Another buffer, whose memory this one uses.
     home: Buffer | None = None
 

@@ -110,7 +110,10 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
     instructions: dict[int, float] = collections.defaultdict(float)
     accesses = []
     ready: dict[Expr, float] = {}
+    floats: collections.Counter[int] = collections.Counter()
     for node in nest.nodes:
+        if node.dtype.kind == "f" and varies[node] and node.op != "cast":
+            floats[node.dtype.itemsize] += _COSTS.get(node.op, 1)
         delay = (
             0
             if node.op in _FREE
@@ -130,9 +133,9 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
         _Stream(steps, dtype.itemsize, count, kind)
         for (_, steps, dtype, kind), count in collections.Counter(accesses).items()
     )
-    # The data sets the width. Indices and masks beside it are split or packed to match.
-    dtypes = {dtype for _, _, dtype, _ in accesses}
-    itemsize = max(dtype.itemsize for dtype in [d for d in dtypes if d.kind == "f"] or dtypes)
+    # The floats that most of the work is on set the width. The rest is split or packed to match.
+    widths = floats or collections.Counter({max(dtype.itemsize for _, _, dtype, _ in accesses): 1})
+    ((itemsize, _),) = widths.most_common(1)
     lanes = min(vector_bytes // itemsize, 16)
     chain = max(ready.values())
     return _cheapest(_Profile(nest.extents, lanes, tuple(instructions.items()), streams, chain))

@@ -27,10 +27,11 @@ from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.scalar import INDEX
 from functrans.core.settings import jit_disabled
-from functrans.core.shapes import move_axis, zeros
+from functrans.core.shapes import batched, move_axis, zeros
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
+from functrans.primitives.contraction import Contract
 from functrans.primitives.control import support
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
@@ -184,8 +185,36 @@ class Scan(Primitive):
         second = replace(
             self, body=body, consts=len(invariants + rest_consts), carries=len(rest_start)
         )
-        waiting = trace.record(second, [*invariants, *rest_consts, *rest_start, *rows, *rest_xs])
+        operands = [*invariants, *rest_consts, *rest_start, *rows, *rest_xs]
+        waiting = trace.record(*second._with_products_outside(trace, operands))
         return merge(late, early, waiting)
+
+    def _with_products_outside(self, trace: PartialTrace, operands: Values) -> tuple[Self, Values]:
+        """Multiply a matrix's tangent by all the rows at once, before this linear scan.
+
+        Transposed, that is one product after the loop, not a pass over the matrix in each step.
+        """
+        body, (consts, start, xs) = self.body, self._cut(operands)
+        matrices = set(compress(body.invars, map(trace.owns, consts)))
+        late = dependents(
+            body, [*map(trace.owns, consts), *(True for _ in start), *map(trace.owns, xs)]
+        )
+
+        def is_wide(eqn: Equation) -> bool:
+            linear = [var for var in eqn.invars if var in late]
+            fits = (
+                isinstance(eqn.primitive, Contract) and len(linear) == 1 and linear[0] in matrices
+            )
+            return fits and linear[0].type.size >= max(4 * eqn.outvars[0].type.size, 256)
+
+        inside, outside = partition(map(is_wide, body.eqns), body.eqns)
+        if not outside or not self.length:
+            return self, operands
+        products = [eqn.outvars[0] for eqn in outside]
+        early = prune(Jaxpr(body.invars, body.eqns, products), effects=False)[0]
+        stacks = batch(early, self.length, [*consts, *start, *map(Mapped, xs)])
+        smaller = replace(self, body=Jaxpr([*body.invars, *products], inside, body.outvars))
+        return smaller, [*operands, *(batched(x, self.length) for x in stacks)]
 
     def transpose(self, cotangents: Values, *operands: Value) -> Values:
         consts, start, xs = self._cut(operands)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -17,15 +17,18 @@ import numpy as np
 from functrans.compiler.symbols import resolve
 from functrans.core.plans import Operand, Plan, Routine
 from functrans.core.primitive import Primitive
-from functrans.core.shapes import Transpose
+from functrans.core.shapes import Transpose, reshape
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value
+from functrans.primitives.chunks import in_chunks
 from functrans.primitives.linalg.matrices import largest, only, swap, valid
 
 #: The integer of SciPy's BLAS and LAPACK.
 INT = np.dtype(np.int32)
 #: Columns of workspace that let LAPACK use its blocked algorithms.
 BLOCK = 64
+#: In nanoseconds: what our threads take of a stack at a time, and an item that BLAS threads itself.
+CHUNK_WORK, THREADED_BY_BLAS = 10_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,7 @@ class Fortran(Primitive):
     stack: Shape
     #: Slots, and the letters and numbers between them.
     arguments: tuple[Any, ...]
+    is_chunk: bool = False
     multiple = True
 
     def _slots(self, *roles: str) -> dict[int, ArrayType]:
@@ -141,6 +145,22 @@ class Fortran(Primitive):
             function(*[start + item * stride for start, stride in places])
         return [arrays[position] for position in self._slots("update", "write")]
 
+    @property
+    def _work(self) -> float:
+        """Roughly the nanoseconds for one item."""
+        return 200 + max(x.size for x in self._slots("read", "update", "write").values()) ** 1.5 / 8
+
+    def expand(self, *operands: Value) -> list[Value] | None:
+        count = math.prod(self.stack)
+        if self.is_chunk or self._work > THREADED_BY_BLAS or count * self._work < 4 * CHUNK_WORK:
+            return None
+        apply = lambda size, chunk: replace(self, stack=(size,), is_chunk=True)(*chunk)
+        flat = [reshape(x, (count, *x.shape[len(self.stack) :])) for x in operands]
+        results = in_chunks(
+            apply, count, math.ceil(CHUNK_WORK / self._work), flat, [True] * len(flat)
+        )
+        return [reshape(y, self.stack + y.shape[1:]) for y in results]
+
     def lower(self, *operands: Operand) -> Plan:
         given, results = self._slots("read", "update"), self._slots("update", "write")
         spare, stacked, count = self._slots("scratch"), given | results, math.prod(self.stack)
@@ -155,5 +175,4 @@ class Fortran(Primitive):
                 frame.fortran(library, name, operands[0].dtype, *arguments)
 
         reuses = {out: [*given].index(k) for out, k in enumerate(results) if k in given}
-        work = count * (200 + max(x.size for x in stacked.values()) ** 1.5 / 8)
-        return Routine(emit, work, [*spare.values()], reuses)
+        return Routine(emit, count * self._work, [*spare.values()], reuses)
