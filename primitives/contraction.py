@@ -213,7 +213,10 @@ class Gemm(Primitive):
 
         def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
             strides = [size * a.dtype.itemsize for size in (m * k, k * n, m * n)]
-            with frame.each(count, inputs + outputs, strides) as (left, right, out):
+            with (
+                frame.blas_for(max(m, n) * k),
+                frame.each(count, inputs + outputs, strides) as (left, right, out),
+            ):
                 # BLAS reads by columns, so it is asked for the transposed product.
                 operands = (right, b.shape[2], left, a.shape[2], zero, out, n)
                 frame.fortran("blas", "gemm", a.dtype, *flips, n, m, k, one, *operands)

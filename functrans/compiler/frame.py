@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from functrans.compiler.addressing import Address
+from functrans.compiler.blas import SMALL_MATRIX
 from functrans.compiler.instructions import call_loop, load, operate, store
 from functrans.compiler.ir import Function, Module, Reg, literal, type_name
 from functrans.compiler.nests import write_nest
@@ -276,6 +277,21 @@ class Frame:
             yield [
                 self.f.offset(p, item, f"[{stride} x i8]") for p, stride in zip(pointers, strides)
             ]
+
+    @contextmanager
+    def blas_for(self, elements: int) -> Iterator[None]:
+        """Around calls of BLAS or LAPACK on matrices of that size. Nothing in it may leave."""
+
+        def hold(change: int) -> None:
+            controls = (
+                f"ptr {self.f.module.address(f'openblas:{verb}')}" for verb in ("get", "set")
+            )
+            if elements <= SMALL_MATRIX:
+                self.f.call("runtime:hold_blas", "void", *controls, f"i64 {change}")
+
+        hold(1)
+        yield
+        hold(-1)
 
     def fortran(self, library: str, name: str, dtype: np.dtype, *arguments: Any) -> None:
         """Call "blas" or "lapack". A str is a pointer. Other values are passed by reference."""

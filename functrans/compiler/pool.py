@@ -17,7 +17,8 @@ SPINS = 4000
 ROUNDS_PER_POLL = 2000
 
 # The words of the pool's state. Those that threads race for have a cache line each.
-THREADS, _STARTED, _BUSY, _TASK, _WORDS, _UNITS, _CHUNKS, _FAILED = range(8)
+# _OWNER is the identity of the thread whose job is running, or 0.
+THREADS, _STARTED, _OWNER, _TASK, _WORDS, _UNITS, _CHUNKS, _FAILED = range(8)
 _UNCLAIMED, _BACK, _UNFINISHED, _WORKERS = 8, 16, 24, 32
 STATE_WORDS = _WORKERS + 2 * MAX_THREADS
 
@@ -69,9 +70,10 @@ def _help(module: Module) -> str:
                 for edge in (chunk, f.let(f"add i64 {chunk}, 1"))
             )
             task, words = _get(f, _TASK, "ptr"), _get(f, _WORDS, "ptr")
-            status = f.let(f"call i32 {task}(ptr {words}, i64 {begin}, i64 {end})")
-            with f.when(f.let(f"icmp eq i32 {status}, 0")):
-                _set(f, _FAILED, "i64 1")
+            with f.when(f.let(f"icmp eq i64 {_get(f, _FAILED)}, 0")):
+                status = f.let(f"call i32 {task}(ptr {words}, i64 {begin}, i64 {end})")
+                with f.when(f.let(f"icmp eq i32 {status}, 0")):
+                    _set(f, _FAILED, "i64 1")
             f.let(f"atomicrmw sub {_at(_UNFINISHED)}, i64 1 acq_rel")
     f.do("ret void")
     return module.define("help", f, "void", "i1 %from_front")
@@ -90,6 +92,9 @@ def _worker(module: Module, help_: str, triple: str) -> str:
                 f.do(f"call void {help_}(i1 false)")
                 f.do(f"store i64 0, ptr {idle}")
             _pause(f, triple)
+            # On a busy machine, the thread that would bring the next job may need this core.
+            with f.when(f.let(f"icmp eq i64 {f.let(f'and i64 {spins}, 63')}, 1")):
+                f.call("sched_yield", "i32")
             f.leave_unless(f.let(f"icmp slt i64 {spins}, {SPINS}"), tired)
         f.do(f"store atomic i64 1, ptr {f.offset('%record', 8)} seq_cst, align 8")
         f.call(
@@ -118,13 +123,23 @@ def _rouse(f: Function, worker: str, threads: str) -> None:
     _set(f, _STARTED, f"i64 {wanted}")
 
 
-def leave_if_worker(f: Function) -> None:
-    """Workers take no signals. They return whether their job has failed, and so should stop."""
-    with f.when(
-        f.let(f"icmp eq ptr {f.call('python:PyGILState_GetThisThreadState', 'ptr')}, null")
+def _this_thread(f: Function) -> str:
+    return f.call("python:PyThread_get_thread_ident", "i64")
+
+
+def poll_job(f: Function) -> None:
+    """Return 1 on a thread whose job has failed. Else return 0 on a worker: it takes no signals."""
+    state, owner = f.call("python:PyGILState_GetThisThreadState", "ptr"), _get(f, _OWNER)
+    is_worker = f.let(f"icmp eq ptr {state}, null")
+    works = f.let(f"and i1 {is_worker}, {f.let(f'icmp ne i64 {owner}, 0')}")
+    owns = f.let(f"icmp eq i64 {owner}, {_this_thread(f)}")
+    with (
+        f.when(f.let(f"or i1 {works}, {owns}")),
+        f.when(f.let(f"icmp ne i64 {_get(f, _FAILED)}, 0")),
     ):
-        stops = f.let(f"and i64 {_get(f, _FAILED)}, {_get(f, _BUSY)}")
-        f.leave(f"i32 {f.let(f'trunc i64 {stops} to i32')}")
+        f.leave("i32 1")
+    with f.when(is_worker):
+        f.leave("i32 0")
 
 
 def define_pool(module: Module, triple: str) -> None:
@@ -137,7 +152,10 @@ def define_pool(module: Module, triple: str) -> None:
     f = Function(module)
     threads = _get(f, THREADS)
     # If another Python thread has the pool, this one does its own work.
-    with f.when(f.let(f"icmp sgt i64 {threads}, 1")), f.when(_swap(f, _BUSY, "0", "1")):
+    with (
+        f.when(f.let(f"icmp sgt i64 {threads}, 1")),
+        f.when(_swap(f, _OWNER, "0", _this_thread(f))),
+    ):
         most = f.let(f"mul i64 {threads}, {CHUNKS}")
         chunks = f.call("llvm.smin.i64", "i64", "i64 %units", f"i64 {most}")
         job = {_TASK: "ptr %task", _WORDS: "ptr %words", _UNITS: "i64 %units"}
@@ -157,13 +175,12 @@ def define_pool(module: Module, triple: str) -> None:
             f.call("sched_yield", "i32")
             rounds = f.let(f"add i64 {f.let(f'load i64, ptr {waited}')}, %watched")
             f.do(f"store i64 {rounds}, ptr {waited}")
-            due = f.let(f"icmp sge i64 {rounds}, {ROUNDS_PER_POLL}")
-            with f.when(due), f.when(f.let(f"icmp eq i64 {_get(f, _FAILED)}, 0")):
+            with f.when(f.let(f"icmp sge i64 {rounds}, {ROUNDS_PER_POLL}")):
                 f.do(f"store i64 0, ptr {waited}")
                 with f.when(f.let(f"icmp ne i32 {f.let('call i32 @poll()')}, 0")):
                     _set(f, _FAILED, "i64 1")
         succeeded = f.let(f"icmp eq i64 {_get(f, _FAILED)}, 0")
-        _set(f, _BUSY, "i64 0")
+        _set(f, _OWNER, "i64 0")
         f.leave(f"i32 {f.let(f'zext i1 {succeeded} to i32')}")
     f.do(f"ret i32 {f.let('call i32 %task(ptr %words, i64 0, i64 %units)')}")
     module.export("share", f, "i32", "ptr %task, ptr %words, i64 %units, i64 %watched")

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from functrans.compiler import native, pool
+from functrans.compiler.blas import define_hold
 from functrans.compiler.cache import kernel_folder
 from functrans.compiler.entry import define_entry, define_ways_back
 from functrans.compiler.ir import Module
 from functrans.compiler.strategy import THREADED_WORK
 from functrans.compiler.symbols import resolve, resolver
+from functrans.compiler.turns import once
 from functrans.core.tasks import Launch
 from functrans.core.types import ArrayType
 
@@ -39,19 +41,24 @@ def _reset_pool(address: int, threads: int) -> None:
     state[pool.THREADS] = threads
 
 
-@cache
+@once
 def _library() -> Any:
     threads, module = thread_count(), Module()
     define_entry(module)
     define_ways_back(module)
+    define_hold(module)
     pool.define_pool(module, native.host().triple)
     library = native.load(
-        module.text(), ["enter", "poll", "call_back", "share", "pool"], kernel_folder()
+        module.text(),
+        ["enter", "poll", "call_back", "hold_blas", "blas", "share", "pool"],
+        kernel_folder(),
     )
     # Workers may be running this code while the interpreter shuts down, so it is never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     _reset_pool(library["pool"], threads)
     os.register_at_fork(after_in_child=partial(_reset_pool, library["pool"], threads))
+    # A thread that the child lacks may have had the lock on OpenBLAS's setting.
+    os.register_at_fork(after_in_child=partial(ctypes.memset, library["blas"], 0, 8))
     return library
 
 

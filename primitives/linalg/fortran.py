@@ -169,7 +169,8 @@ class Fortran(Primitive):
         def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
             pointers = dict(zip([*given, *results, *spare], inputs + outputs))
             strides = [x.nbytes for x in stacked.values()]
-            with frame.each(count, [pointers[k] for k in stacked], strides) as items:
+            matrices = frame.blas_for(max(x.size for x in stacked.values()))
+            with matrices, frame.each(count, [pointers[k] for k in stacked], strides) as items:
                 pointers.update(zip(stacked, items))
                 arguments = (pointers.get(k, x) for k, x in enumerate(self.arguments))
                 frame.fortran(library, name, operands[0].dtype, *arguments)
