@@ -12,9 +12,9 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.api.compiling import jit
-from functrans.api.staging import strong
 from functrans.core import tree
 from functrans.core.array import is_array_like
+from functrans.core.elementwise import convert
 from functrans.core.types import Shape, Value
 from functrans.numpy.operands import as_shape, operand, owned
 from functrans.primitives.threefry import BLOCK, WORD, Threefry
@@ -163,8 +163,8 @@ def _integer(function: str, name: str, x: Any) -> Value:
 def key(seed: Any, *, impl: str | None = None, dtype: Any = None) -> Key:
     """A key with the bits of the integer `seed`."""
     _check_implementation("key", impl, dtype)
-    seed = strong(_integer("key", "the seed", seed))
-    return Key(owned(operand(seed, WORD) if seed.dtype.itemsize < 8 else seed, BLOCK))
+    seed = _integer("key", "the seed", seed)
+    return Key(owned(convert(convert(seed, WORD) if seed.dtype.itemsize < 8 else seed, BLOCK)))
 
 
 def PRNGKey(seed: Any, *, impl: str | None = None) -> Value:

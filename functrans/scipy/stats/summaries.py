@@ -29,7 +29,7 @@ def _lines(a: Any, axis: int | None) -> Value:
 
 
 def _runs(ordered: Value) -> tuple[Value, Value, Value]:
-    """For each element of sorted lines: whether it begins its run of equals, and that run's ends."""
+    """For each sorted element: whether it begins its run of equals, and that run's ends."""
     size, last = ordered.shape[-1], ordered.ndim - 1
     position, before = jnp.arange(size), jnp.roll(ordered, 1, -1)
     # NaNs are sorted to the end, and count as equal.
