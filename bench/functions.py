@@ -1,5 +1,7 @@
 """Single library functions, in the form of `workloads.py`."""
 
+import numpy as np
+
 
 def function_convolution_grad(ft, rng):
     def loss(images, filters):
@@ -16,7 +18,12 @@ def function_fft(ft, rng):
 
 
 def function_top_k(ft, rng):
-    return (lambda x: ft.lax.top_k(x, 10)), (rng.normal(size=(100, 10_000)),)
+    def best(x):
+        values, indices = ft.lax.top_k(x, 10)
+        # JAX's indices are int32, where functrans has NumPy's index type.
+        return values, indices.astype(np.int64)
+
+    return best, (rng.normal(size=(100, 10_000)),)
 
 
 def function_random_normal(ft, rng):

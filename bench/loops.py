@@ -104,7 +104,8 @@ def checkpoint_memory() -> Table:
         f"The gradient of {ROLLOUT_BLOCK**2:,} steps on 16,384 numbers, as one `scan` and as "
         f"{ROLLOUT_BLOCK} checkpointed scans inside another. Peak is the resident set's high-water "
         "mark in a new process, and growth is its rise from just before the first call. The "
-        "gradients must agree, and the peak of the whole process must fall at least tenfold."
+        "gradients must agree, and growth must fall at least tenfold. The rest of the peak is "
+        "the interpreter and its libraries, which no checkpoint can change."
     )
     table = Table("Nested checkpoint cuts peak memory", method, ["plain", "nested", "ratio"])
     workloads = [partial(_rollout_grad, nested) for nested in (False, True)]
@@ -115,7 +116,7 @@ def checkpoint_memory() -> Table:
         plain, nested = (in_new_process("functrans", workload) for workload in workloads)
         for name, before, after in zip(["peak MB", "growth MB"], plain, nested):
             table.rows[name] = [before, after, before / after]
-        table.claim(plain.peak >= 10 * nested.peak, "the peak fell less than tenfold")
+        table.claim(plain.growth >= 10 * nested.growth, "growth fell less than tenfold")
     return table
 
 

@@ -11,11 +11,12 @@ from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 
+import functrans
 from bench.tables import Table
 
 ROOT = Path(__file__).parents[1]
 DEFAULT_PATH = ROOT / "build/bench.json"
-PACKAGES = "functrans numpy scipy numba llvmlite jax jaxlib torch autograd".split()
+PACKAGES = "numpy scipy numba llvmlite jax jaxlib torch autograd".split()
 
 
 @dataclass
@@ -41,12 +42,13 @@ def describe_machine() -> dict[str, str]:
     features = binding.get_host_cpu_features()
     vectors = [name for name in ("avx2", "avx512f", "neon", "sve") if features.get(name)]
     gigabytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
+    versions = {"functrans": functrans.__version__} | {name: _version(name) for name in PACKAGES}
     return {
         "Processor": ", ".join([*names[:1], binding.get_host_cpu_name(), *vectors]),
         "Cores": str(len(os.sched_getaffinity(0))),
         "Memory": f"{gigabytes:.0f} GB",
         "System": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "Versions": ", ".join(f"{name} {_version(name)}" for name in PACKAGES),
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
         "Date": datetime.date.today().isoformat(),
     }
 

@@ -11,6 +11,8 @@ import numpy as np
 SAMPLE_SECONDS = 0.1
 #: Quick calls are timed in batches this long, so that reading the clock costs nothing.
 BATCH_SECONDS = 0.002
+#: A call this long averages out its own noise, and is timed once.
+LONG_SECONDS = 0.5
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -21,7 +23,9 @@ def seconds(call: Callable[[], object]) -> float:
 
 def median_seconds(call: Callable[[], object]) -> float:
     deadline = time.perf_counter() + SAMPLE_SECONDS
-    batch = max(1, int(BATCH_SECONDS / seconds(call)))
+    if (once := seconds(call)) > LONG_SECONDS:
+        return once
+    batch = max(1, int(BATCH_SECONDS / once))
     samples: list[float] = []
     while len(samples) < 3 or time.perf_counter() < deadline:
         start = time.perf_counter()
