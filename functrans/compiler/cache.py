@@ -13,6 +13,8 @@ import platformdirs
 
 MAX_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
+#: Matches entries, and the drafts that killed processes left, but no file of the user's.
+_ENTRIES = "[0-9a-f]" * 64 + "*.o"
 
 
 def program_folder() -> Path:
@@ -30,42 +32,54 @@ def _folder(variable: str, name: str) -> Path:
 
 def fetch(folder: Path, key: str, build: Callable[[], bytes]) -> bytes:
     """The bytes stored under `key`, which `build` makes if there are none."""
-    name = hashlib.sha256(key.encode()).hexdigest()
-    path = folder / f"{name}.o"
-    with suppress(OSError):
-        _require_private(folder)
-        entry = path.read_bytes()
-        if entry[:_DIGEST_BYTES] == _digest(name, entry[_DIGEST_BYTES:]):
+    path = folder / f"{hashlib.sha256(key.encode()).hexdigest()}.o"
+    with suppress(OSError), path.open("rb") as file:
+        _require_private(folder.stat())
+        # Whoever can write to the folder's parent could have swapped it since it was opened.
+        _require_private(os.fstat(file.fileno()))
+        digest, code = file.read(_DIGEST_BYTES), file.read()
+        if digest == _digest(path, code):
             with suppress(OSError):
-                path.touch()
-            return entry[_DIGEST_BYTES:]
+                os.utime(path)
+            return code
     code = build()
     with suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _require_private(folder)
-        with tempfile.NamedTemporaryFile(dir=folder, suffix=".o", delete=False) as file:
-            file.write(_digest(name, code) + code)
-        os.replace(file.name, path)
-        # Listing the folder is slow, so only one write in 256 checks its size.
-        if name.startswith("00"):
-            evict(folder, MAX_BYTES)
+        _store(path, _digest(path, code) + code)
     return code
 
 
-def _digest(name: str, code: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + code).digest()
+def _store(path: Path, entry: bytes) -> None:
+    folder = path.parent
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _require_private(folder.stat())
+    # Listing the folder is slow, so names draw lots: about once for each 1/64 of it written.
+    if int(path.name[:8], 16) / 16**8 < 64 * len(entry) / MAX_BYTES:
+        evict(folder, MAX_BYTES - len(entry))
+    descriptor, draft = tempfile.mkstemp(".o", path.stem, folder)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(entry)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
 
 
-def _require_private(folder: Path) -> None:
+def _digest(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.stem.encode() + code).digest()
+
+
+def _require_private(status: os.stat_result) -> None:
     """Entries are run as code, so nobody else may be able to write them."""
-    status = folder.stat()
     if os.name == "posix" and (status.st_uid != os.geteuid() or status.st_mode & 0o022):
-        raise PermissionError(f"others can write to {folder}")
+        raise PermissionError("others can write to the cache")
 
 
 def evict(folder: Path, limit: int) -> None:
     """Delete the entries that were used longest ago, until the rest fit in `limit` bytes."""
-    entries = [(path.stat(), path) for path in folder.glob("*.o")]
+    entries = []
+    for path in folder.glob(_ENTRIES):
+        with suppress(FileNotFoundError):  # Another process was quicker.
+            entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         limit -= status.st_size
         if limit < 0:

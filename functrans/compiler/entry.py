@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from functrans.compiler.addressing import MARGIN
 from functrans.compiler.ir import Function, Module
-from functrans.compiler.pool import leave_if_worker
+from functrans.compiler.pool import poll_job
 
 
 class Header(NamedTuple):
@@ -222,11 +222,10 @@ class _Entry:
 
     def finish(self, status: str, results: str) -> None:
         f = self.f
-        failed = f.let(f"icmp sgt i32 {status}, 0")
-        with (
-            f.when(failed),
-            f.when(f.let(f"icmp eq ptr {self.python('PyErr_Occurred', 'ptr')}, null")),
-        ):
+        # NumPy's and SciPy's inner loops have no status. They only set an exception.
+        with f.when(f.let(f"icmp ne ptr {self.python('PyErr_Occurred', 'ptr')}, null")):
+            self.abandon(results)
+        with f.when(f.let(f"icmp sgt i32 {status}, 0")):
             detail = _field(f, f.offset(self.words, self.arrays, "ptr"), 8, "i64")
             callee = f.module.declare("python:PyObject_CallFunction", "ptr", ["ptr", "ptr", "..."])
             operands = f"ptr {self.header['fail']}, ptr @format, i32 {status}, i64 {detail}"
@@ -265,7 +264,7 @@ def define_ways_back(module: Module) -> None:
     for name, parameters in (("poll", ""), ("call_back", "ptr %function, ptr %pointer")):
         f = Function(module)
         if name == "poll":
-            leave_if_worker(f)
+            poll_job(f)
         state = f.call("python:PyGILState_Ensure", "i32")
         if name == "poll":
             raised = f.call("python:PyErr_CheckSignals", "i32")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import ctypes
 import gc
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,28 +21,48 @@ from functrans.compiler.frame import Failure, write_program
 from functrans.compiler.memory import STACK_BYTES
 from functrans.compiler.scheduling import schedule
 from functrans.compiler.steps import Copy, Nest, Step
+from functrans.compiler.turns import once
 from functrans.core.array import Array
 from functrans.core.interpret import run
 from functrans.core.jaxpr import Jaxpr
 from functrans.core.settings import debug_nans, jit_disabled
+from functrans.core.source import quote
 from functrans.core.trace import eagerly, has_nan
 from functrans.core.types import DTYPES, PYTHON_TYPES, ArrayType, Value
 
 #: A program with more nanoseconds of work than this lets other Python threads run meanwhile.
 GIL_FREE_WORK = 5000
+#: No process can address more. Fusion might never store such an array, and then run for days.
+MAX_ARRAY_BYTES = 2**47
 _METH_FASTCALL = 0x80
+
+#: Not empty while a compilation has the collector off. A forked child may never finish that one.
+_pauses: list[None] = []
+os.register_at_fork(after_in_child=lambda: gc.enable() if _pauses else None)
 
 
 @contextmanager
 def _without_collections() -> Iterator[None]:
     """Compiling makes many objects and next to no cycles, so collecting would only rescan them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():
+        yield
+        return
+    _pauses.append(None)
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _pauses.pop()
+
+
+def _refuse_huge_arrays(jaxpr: Jaxpr) -> None:
+    for primitive, _, outvars in jaxpr.eqns:
+        for var in outvars:
+            if var.type.nbytes > MAX_ARRAY_BYTES:
+                raise MemoryError(f"an array of {var.type} is too large:\n{quote(var.source)}")
+        for inner in primitive.jaxprs:
+            _refuse_huge_arrays(inner)
 
 
 class Program:
@@ -54,6 +75,7 @@ class Program:
         self.target = target or native.host()
         with eagerly():
             flat, more = expanded(jaxpr)
+        _refuse_huge_arrays(flat)
         # The entry passes the arguments first.
         self.consts = [_clean(x) for x in (*more, *consts)]
         fixed, arguments = flat.invars[: len(self.consts)], flat.invars[len(self.consts) :]
@@ -128,7 +150,7 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-@cache
+@once
 def _method_definition() -> int:
     definition = _MethodDefinition(b"compiled", runtime.address("enter"), _METH_FASTCALL, None)
     # Builtins read it until the last of them is gone, which may be after this module is.

@@ -5,25 +5,22 @@ from __future__ import annotations
 import itertools
 import os
 import re
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from functrans.compiler import cache as disk
 from functrans.compiler.symbols import resolve
+from functrans.compiler.turns import in_turn, once
 
+#: A linker keeps 9 KB for each library that it ever loaded, and costs 150 KB itself.
+LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
-#: A target machine keeps state while it generates code, so threads take turns with it.
-_turn = threading.RLock()
-os.register_at_fork(
-    before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
-)
 
 
-@cache
+@once
 def _llvm() -> Any:
     import llvmlite.binding as llvm
 
@@ -49,19 +46,21 @@ class Target:
 _X86_LEVELS = {"x86-64": "+sse2", "x86-64-v3": "+avx,+avx2,+fma", "x86-64-v4": "+avx512f"}
 
 
-@cache
+@once
 def host() -> Target:
     """This CPU, or the older x86-64 level that `FUNCTRANS_CPU` names."""
     llvm = _llvm()
+    features = llvm.get_host_cpu_features().flatten()
     if level := os.environ.get("FUNCTRANS_CPU"):
         if level not in _X86_LEVELS:
             raise ValueError(f"FUNCTRANS_CPU is {level!r}; choose from {', '.join(_X86_LEVELS)}")
+        if not set(_X86_LEVELS[level].split(",")) <= set(features.split(",")):
+            raise ValueError(f"FUNCTRANS_CPU is {level!r}, whose code this CPU cannot run")
         return Target(llvm.get_process_triple(), level, _X86_LEVELS[level])
-    features = llvm.get_host_cpu_features().flatten()
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
-@cache
+@once
 def _machine(target: Target) -> Any:
     return (
         _llvm()
@@ -70,10 +69,11 @@ def _machine(target: Target) -> Any:
     )
 
 
+@in_turn
 def _generate(text: str, target: Target, emit: Callable[[Any, Any], Any]) -> Any:
     llvm, machine = _llvm(), _machine(target)
     # A context keeps every constant that it has seen, so each module gets its own.
-    with _turn, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple, module.data_layout = target.triple, str(machine.target_data)
         module.verify()
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
@@ -100,11 +100,13 @@ def cached_object_code(folder: Path, key: str, write: Callable[[], str]) -> byte
     return disk.fetch(folder, full_key, lambda: object_code(write(), host()))
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """Libraries share the ownership of their linker, so an old one goes with the last of them."""
     return _llvm().create_lljit_compiler()
 
 
+@in_turn
 def link(
     code: bytes, exports: Iterable[str], imports: Iterable[str] = (), given: Mapping[str, int] = {}
 ) -> Any:
@@ -114,8 +116,8 @@ def link(
         builder.import_symbol(symbol, given.get(symbol) or resolve(symbol))
     for symbol in exports:
         builder.export_symbol(symbol)
-    with _turn:
-        return builder.link(_linker(), f"functrans{next(_library_numbers)}")
+    number = next(_library_numbers)
+    return builder.link(_linker(number // LIBRARIES_PER_LINKER), f"functrans{number}")
 
 
 def load(text: str, exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}) -> Any:

@@ -11,6 +11,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from functrans.compiler.turns import in_turn
+
 RESOLVERS: dict[str, Callable[..., int]] = {}
 
 
@@ -18,6 +20,7 @@ def resolver(kind: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
     return lambda function: RESOLVERS.setdefault(kind, function)
 
 
+@in_turn
 def resolve(symbol: str) -> int:
     kind, *arguments = symbol.split(":")
     return RESOLVERS[kind](*arguments)

@@ -114,9 +114,10 @@ def as_operand(x: Any) -> Value:
         return x
     if kind in WEAK_DTYPES:
         if kind is int and not -(2**63) <= x < 2**63:
-            raise OverflowError(f"the integer {x} does not fit in int64")
+            shown = x if x.bit_length() <= 256 else f"of {x.bit_length()} bits"
+            raise OverflowError(f"the integer {shown} does not fit in int64")
         return WEAK_DTYPES[kind].type(x)
-    if kind.__module__.startswith("numpy.ma"):
+    if isinstance(x, np.ndarray) and hasattr(x, "mask"):
         raise TypeError("a masked array would lose its mask. Pass x.filled(value) instead.")
     if not is_array_like(x):
         raise TypeError(f"expected an array or a number, but got {kind.__name__}: {x!r:.60}")

@@ -1,0 +1,60 @@
+"""The one lock under which threads use LLVM and set up what the process shares.
+
+A fork waits for it, so a child never inherits such work half done.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_turn = threading.RLock()
+
+
+def _llvmlite_lock() -> Any:
+    """llvmlite takes it around each call, even one that frees code, and has no public way to it."""
+    library = getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)
+    return threading.RLock() if library is None else library._lock._lock
+
+
+def _release_llvmlite() -> None:
+    with suppress(RuntimeError):  # This thread did not hold it.
+        _llvmlite_lock().release()
+
+
+# Before a fork these run last to first, which is the order in which any thread takes the locks.
+os.register_at_fork(
+    before=lambda: _llvmlite_lock().acquire(),
+    after_in_parent=_release_llvmlite,
+    after_in_child=_release_llvmlite,
+)
+os.register_at_fork(
+    before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
+)
+
+
+def in_turn(function: Callable[P, T]) -> Callable[P, T]:
+    @wraps(function)
+    def locked(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _turn:
+            try:
+                return function(*args, **kwargs)
+            except BaseException:
+                # llvmlite unlocks in Python code, which Ctrl-C can cut short.
+                _release_llvmlite()
+                raise
+
+    return locked
+
+
+def once(function: Callable[..., T]) -> Callable[..., T]:
+    """`functools.cache`, except that threads which ask together still get the same result."""
+    return cache(in_turn(cache(function)))
