@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from functrans.compiler.steps import Nest
-from functrans.core.index import Affine, Counter, Index, bounds, terms_of
+from functrans.core.index import Affine, Counter, Index, bounds, lookups, terms_of
 from functrans.core.scalar import Expr
 
 #: A nest with less work than this, in nanoseconds, does not repay writing its body twice.
@@ -20,6 +20,8 @@ class Interior(NamedTuple):
     ranges: dict[Counter, range]
     #: The conditions that hold throughout it.
     truths: set[Expr]
+    #: The nodes that only its outside needs.
+    unused: set[Expr]
 
     def bounds(self, index: Index) -> tuple[int, int]:
         """The least and the greatest value of `index` in it."""
@@ -54,4 +56,13 @@ def interior_of(nest: Nest) -> Interior | None:
     steps = {c: nest.strategy.step(k) for k, c in enumerate(nest.counters)}
     share = math.prod((len(span) - steps[c]) / c.extent for c, span in ranges.items())
     fits = all(len(span) >= 2 * steps[counter] for counter, span in ranges.items())
-    return Interior(ranges, truths) if ranges and fits and share > 0.5 else None
+    return Interior(ranges, truths, _unused(nest, truths)) if ranges and fits and share > 0.5 else None
+
+
+def _unused(nest: Nest, truths: set[Expr]) -> set[Expr]:
+    needed = {root for sink in nest.sinks for root in (sink.value, *lookups(sink.offset))}
+    for node in reversed(nest.nodes):
+        if node in needed and node not in truths:
+            is_decided = node.op == "select" and node.args[0] in truths
+            needed.update(node.args[1:2] if is_decided else node.args)
+    return set(nest.nodes) - needed

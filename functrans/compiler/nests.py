@@ -28,7 +28,7 @@ from functrans.core.scalar import INDEX, Expr
 INLINED_POINTS = 2**14
 
 _STRAIGHT = Strategy((), -1, 1, None, 1)
-_EVERYWHERE = Interior({}, set())
+_EVERYWHERE = Interior({}, set(), set())
 
 
 def write_nest(
@@ -99,7 +99,7 @@ class _Writer:
     def compute_at(self, depth: int) -> None:
         here = {loops for loops in set(self.varies.values()) if self.depth_of(loops) == depth}
         for node in self.nest.nodes:
-            if self.varies[node] in here:
+            if self.varies[node] in here and node not in self.interior.unused:
                 for copy, values in enumerate(self.values):
                     own = not copy or self.varies[node] & self.jam_bit
                     values[node] = self.compute(node, copy) if own else self.values[0][node]
