@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from functrans.core import masks, scalar
-from functrans.core.elementwise import Elementwise, convert, select
+from functrans.core.elementwise import Elementwise, convert
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear
 from functrans.core.scalar import BOOL, Element, Expr, Pair, part_dtype
@@ -154,7 +154,7 @@ class IntegerPower(Elementwise):
 
 
 class Abs(Elementwise):
-    """Its slope at a real 0 is 1."""
+    """Its slope at a real 0 is 1, and at NaN it is NaN."""
 
     ufunc = np.abs
 
@@ -168,12 +168,12 @@ class Abs(Elementwise):
         (x,) = operands
         if x.dtype.kind == "c":
             return convert(t * direction(conj(x), convert(out, x.dtype)), out.dtype)
-        return t * select(x < 0, x.dtype.type(-1), x.dtype.type(1))
+        return t * _abs_slope(x)
 
 
 @dataclass(frozen=True, eq=False)
 class Formula(Elementwise):
-    """A ufunc that is a short formula in machine instructions, and has a slope of zero."""
+    """A NumPy function that is a few machine instructions, and has a slope of zero."""
 
     ufunc: Any = field(repr=False)
     kinds: str = field(repr=False)
@@ -191,14 +191,36 @@ class Formula(Elementwise):
         return None
 
 
+def abs_slope(x: np.ndarray) -> np.ndarray:
+    return np.sign(np.where(x == 0, 1, x))
+
+
+def tie_share(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    share = np.where(x == y, x.dtype.type(0.5), x.dtype.type(1))
+    share[np.isnan(x) | np.isnan(y)] = np.nan
+    return share
+
+
+def _tie_share(x: Element, y: Element) -> Element:
+    half, one, nan = (scalar.constant(c, x.dtype) for c in (0.5, 1, np.nan))
+    return scalar.select(x.eq(y), half, scalar.select(x.eq(x) & y.eq(y), one, nan))
+
+
+_abs_slope = Formula(
+    abs_slope, "f", lambda x: scalar.select(x < 0, -1, scalar.select(x >= 0, 1, x))
+)
+_share = Formula(tie_share, "fc", _tie_share)
+
+
 class Extremum(Formula):
-    """The maximum or the minimum. Operands that tie share the derivative equally."""
+    """The maximum or the minimum. Operands that tie share the derivative, and NaN spoils both."""
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        share = select(equal(*primals), out.dtype.type(0.5), out.dtype.type(1))
+        share, (x, y) = _share(*primals), primals if self is maximum else primals[::-1]
+        beaten = (less(x, y), less(y, x))
         parts = [
-            masks.restricted(masks.scaled(lambda t: t * share, t), equal(x, out))
-            for x, t in zip(primals, tangents)
+            masks.restricted(masks.scaled(lambda t: t * share, t), invert(lost))
+            for lost, t in zip(beaten, tangents)
             if t is not None
         ]
         return masks.added(*parts) if len(parts) == 2 else parts[0]

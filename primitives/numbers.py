@@ -12,10 +12,9 @@ from functrans.core import masks, scalar
 from functrans.core.elementwise import Elementwise, select
 from functrans.core.primitive import Linear
 from functrans.core.scalar import INDEX, Element, Expr
-from functrans.core.trace import eagerly
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.arithmetic import Formula, absolute, divide, rint
-from functrans.primitives.elementary import Function, cos, sin
+from functrans.primitives.elementary import Composed, Function, cos, sin
 from functrans.primitives.tanh import logistic
 
 
@@ -83,16 +82,27 @@ logaddexp2 = Function(
 )
 
 
-bessel_i: Function = Function(
-    "scipy.special.iv",
-    None,
-    lambda t, out, n, x: t * ((bessel_i(n - 1, x) + bessel_i(n + 1, x)) / 2),
-    kinds="f",
-)
+_i0, _i1, _iv = (Function(f"scipy.special.{name}", kinds="f") for name in ("i0", "i1", "iv"))
 
 
 @dataclass(frozen=True)
-class Sinc(Elementwise):
+class BesselI(Composed):
+    """The modified Bessel function of a whole `order`."""
+
+    order: int
+    kinds = "f"
+
+    def expand(self, x: Value) -> Value:
+        # SciPy's iv(1, x) is 0 for an x as large as 1e-200, where i1 is right.
+        return (_i0, _i1)[self.order](x) if self.order < 2 else _iv(x.dtype.type(self.order), x)
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
+        below, above = (BesselI(abs(self.order + step))(*operands) for step in (-1, 1))
+        return t * (below / 2 + above / 2 if self.order else above)
+
+
+@dataclass(frozen=True)
+class Sinc(Composed):
     """The derivative of `order` of `sin(x) / x`.
 
     The derivatives obey `x g[n] + n g[n-1] = sin[n](x)`. That is stable upwards where |x| > n.
@@ -100,7 +110,6 @@ class Sinc(Elementwise):
     """
 
     order: int = 0
-    kinds = "fc"
 
     def expand(self, x: Value) -> Value:
         sine = sin(x)
@@ -119,10 +128,6 @@ class Sinc(Elementwise):
         for n in range(start, self.order, -1):
             near = (cycle[n % 4] - x * near) * (1 / n)
         return select(absolute(x) < reach, near, far)
-
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        with eagerly():
-            return np.asarray(self.expand(x))
 
     def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
         return t * Sinc(self.order + 1)(*operands)

@@ -25,7 +25,7 @@ def _rows(x: Value, axes: Sequence[int]) -> Value:
 
 
 class _Extreme(Reduce):
-    """NaN wins. Elements that tie share the derivative equally."""
+    """Elements that tie share the derivative equally. NaN wins, and spoils every slope."""
 
     def result_type(self, x: ArrayType) -> ArrayType:
         if any(x.shape[axis] == 0 for axis in self.axes):
@@ -36,8 +36,10 @@ class _Extreme(Reduce):
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         (x,), (t,), total = primals, tangents, Sum(self.axes)
-        wins = x == self.keeping_axes(out, x.shape)
-        return total(select(wins, t, t.dtype.type(0))) / total(convert(wins, t.dtype))
+        best = self.keeping_axes(out, x.shape)
+        wins = ~(x < best if self.combine == "max" else best < x)
+        count = select(out == out, total(convert(wins, t.dtype)), t.dtype.type(np.nan))
+        return total(select(wins, t, t.dtype.type(0))) / count
 
 
 class Max(_Extreme):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from functrans.core import masks
+from functrans.core.elementwise import select
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
 from functrans.core.shapes import batched
@@ -49,7 +50,9 @@ class Cumulative(Launched):
             # The leaders so far share the derivative. A new record starts the count again.
             best = replace(self, exclusive=False)(x)
             holds = (best == self._shift(best, 0)).astype(x.dtype)
-            leads = masks.restricted(t, x == best)
+            # From a NaN on, every element leads, with a slope of NaN.
+            slope = select(best == best, x.dtype.type(1), x.dtype.type(math.nan))
+            leads = masks.restricted(t * slope, ~(x < best if self.combine == "max" else best < x))
             inclusive = recur(holds, masks.applied(leads)) / recur(
                 holds, leads.mask.astype(x.dtype)
             )

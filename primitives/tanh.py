@@ -16,7 +16,7 @@ from functrans.core.elementwise import Elementwise, select
 from functrans.core.scalar import Element, Expr, Pair
 from functrans.core.types import Value, type_of
 from functrans.primitives import kernels
-from functrans.primitives.elementary import Function
+from functrans.primitives.elementary import Function, turned
 
 
 class _Kernel(Elementwise):
@@ -64,6 +64,13 @@ class Sech2(_Kernel):
 
 
 tanh, sech2 = Tanh(), Sech2()
+
+# Far from the real axis tan is nearly i or -i, so `1 + tan(z)**2` cancels in the same way.
+tan = Function(
+    "numpy.tan",
+    lambda t, out, x: t * (sech2(turned(x)) if x.dtype.kind == "c" else 1 + out * out),
+    inlined="tan",
+)
 
 
 class Logistic(Elementwise):

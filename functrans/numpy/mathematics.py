@@ -155,7 +155,7 @@ def i0(x: Any) -> Value:
     """The modified Bessel function of order 0."""
     x = operand(x)
     x = x if x.dtype.kind in "fc" else operand(x, float)
-    return numbers.bessel_i(x.dtype.type(0), x)
+    return numbers.BesselI(0)(x)
 
 
 def _modf(x: Value) -> tuple[Value, Value]:
