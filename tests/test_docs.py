@@ -1,15 +1,43 @@
 """The code in the documentation runs, and its assertions hold."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+BLOCK = re.compile(r"^( *)```(?:python|py)\b.*?\n(.*?)^\1```", re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/control-flow.md"])
-def test_the_examples_run(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S)
-    assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {})
+def script_of(page):
+    """A page's Python blocks, each on the lines that it has there, so tracebacks point to them."""
+    text, script = page.read_text("utf-8"), ""
+    for block in BLOCK.finditer(text):
+        script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n"))
+        script += dedent(block[2])
+    return script
+
+
+def run_page(page, folder):
+    # In a process of its own, a page can neither lean on the other tests nor change their state.
+    script = folder / "page.py"
+    script.write_text(script_of(page), "utf-8")
+    return subprocess.run(
+        [sys.executable, script], cwd=folder, capture_output=True, text=True, timeout=300
+    )
+
+
+@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    process = run_page(page, tmp_path)
+    assert process.returncode == 0, process.stderr
+
+
+def test_a_wrong_example_fails_at_its_line(tmp_path):
+    page = tmp_path / "wrong.md"
+    page.write_text("```python\nx = 1\n```\n\n- An item\n\n  ```python\n  assert x == 2\n  ```\n")
+    assert "line 8, in <module>\n    assert x == 2" in run_page(page, tmp_path).stderr
