@@ -14,7 +14,7 @@ import numpy as np
 
 from functrans.core import scalar
 from functrans.core.elementwise import Elementwise, convert, select
-from functrans.core.scalar import Element, Expr, part_dtype
+from functrans.core.scalar import Element, Expr, Pair, part_dtype
 from functrans.core.trace import eagerly
 from functrans.core.types import Value
 from functrans.primitives.arithmetic import direction, imag, make_complex, maximum
@@ -157,7 +157,26 @@ arccosh_slope = InverseSlope("arccosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x - -1
 arctan_slope = InverseSlope("arctan", _arctan_slope, -2, 2)
 arctanh_slope = InverseSlope("arctanh", _arctanh_slope, 2, 2)
 
-exp = _numpy("exp", lambda t, out, x: t * out)
+
+class Exp(Function):
+    """Complex exponentials are common enough, in waves and phases, to be vectorised too."""
+
+    def element(self, z: Element) -> Element:
+        if type(z) is not Pair:
+            return super().element(z)
+        # In two factors, since the magnitude may overflow where a part does not.
+        is_large = z.real > 64
+        factor = scalar.maths("exp", scalar.select(is_large, z.real * 0.5, z.real))
+        other = scalar.select(is_large, factor, 1)
+        real, imaginary = (factor * scalar.maths(f, z.imag) * other for f in ("cos", "sin"))
+        vanishes, is_lost = z.real.eq(-np.inf) & real.ne(real), z.real.eq(np.inf) & real.ne(real)
+        real = scalar.select(vanishes, 0, scalar.select(is_lost, z.real, real))
+        return Pair(
+            real, scalar.select(z.imag.eq(0), z.imag, scalar.select(vanishes, 0, imaginary))
+        )
+
+
+exp = Exp("numpy.exp", lambda t, out, x: t * out, inlined="exp")
 exp2 = _numpy("exp2", lambda t, out, x: t * (out * math.log(2)))
 expm1 = _numpy("expm1", lambda t, out, x: t * exp(x))
 log = _numpy("log", lambda t, out, x: t / x)

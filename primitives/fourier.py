@@ -22,6 +22,8 @@ from functrans.primitives.arithmetic import conj
 from functrans.primitives.layout import iota
 
 _LOOPS = "numpy.fft._pocketfft_umath"
+#: Threads take signals in multiples of `GROUP`, in about `GROUPS` groups.
+GROUP, GROUPS = 8, 8
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,28 @@ class _Transform(LinearPrimitive):
         items, blocks = [z.dtype.itemsize for z in ends], [z.nbytes // outer for z in ends]
         # A call takes a row of signals, which it transforms several at a time.
         calls, signals, apart = (1, outer, blocks) if inner == 1 else (outer, inner, items)
-        sizes = [signals, *(z.shape[self.axis] for z in ends)]
+        lengths = [z.shape[self.axis] for z in ends]
         steps = [apart[0], 0, apart[1], *(item * inner for item in items)]
+        work = 500 + outer * inner * self.points * math.log2(self.points) / 2
+        # Each call looks its plan up again, so a row is cut into only a few groups.
+        group = -(-signals // (GROUP * max(GROUPS // calls, 1))) * GROUP
+        groups = -(-signals // group)
 
         def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
-            with frame.each(calls, [inputs[0], outputs[0]], blocks) as (source, target):
-                pointers = [source, inputs[1], target]
-                frame.gufunc(f"{_LOOPS}.{self.loop}", types, pointers, sizes, steps)
+            with frame.on_threads(calls * groups, work, inputs + outputs) as (task, arrays, unit):
+                f, (source, factor, target) = task.f, arrays
+                call, part = (f.let(f"{op} i64 {unit}, {groups}") for op in ("udiv", "urem"))
+                first = f.let(f"mul i64 {part}, {group}")
+                left = f.let(f"sub i64 {signals}, {first}")
+                count = f.call("llvm.smin.i64", "i64", f"i64 {left}", f"i64 {group}")
+                source, target = (
+                    f.offset(f.offset(array, call, f"[{block} x i8]"), first, f"[{gap} x i8]")
+                    for array, block, gap in zip((source, target), blocks, apart)
+                )
+                pointers = [source, factor, target]
+                task.gufunc(f"{_LOOPS}.{self.loop}", types, pointers, [count, *lengths], steps)
 
-        return Routine(emit, work=500 + outer * inner * self.points * math.log2(self.points))
+        return Routine(emit, work)
 
 
 @dataclass(frozen=True)

@@ -19,27 +19,17 @@ from functrans.api.staging import (
 from functrans.api.transformed import Wrapper
 from functrans.core import masks, tree
 from functrans.core.array import as_operand, is_array_like
-from functrans.core.closures import reachable_tracers
+from functrans.core.closures import Closure
 from functrans.core.elementwise import convert
 from functrans.core.errors import StructureError, describe
 from functrans.core.interpret import cut, merge, partition
 from functrans.core.jaxpr import Jaxpr, Var
-from functrans.core.trace import EAGER, adopt, current_trace, standing_in
+from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
 from functrans.primitives.custom import CustomCall, Values, custom_tangents
 from functrans.transforms.forward import jvp
-
-
-class Closure:
-    """The tracers that some Python objects can reach, to be given new values when they run."""
-
-    def __init__(self, *roots: Any) -> None:
-        self.tracers = reachable_tracers(*roots)
-
-    def standing_for(self, values: Values) -> Any:
-        return standing_in(zip((x.variable for x in self.tracers), values))
 
 
 def bind_custom(
@@ -269,7 +259,7 @@ class custom_vjp(_CustomFunction):
             kept, held = cut([adopt(x) for x in residuals], len(weak))
             saved = saved_structure.unflatten(merge(is_array, others, map(weakened, kept, weak)))
             cotangent = results(structure, map(masks.instantiated, cotangents, like))
-            with hidden.standing_for(held):
+            with closure.standing_for(()), hidden.standing_for(held):
                 return self._cotangents(call, bwd(*call.settings, saved, cotangent))
 
         residuals = [adopt(as_operand(x)) for x in (*arrays, *hidden.tracers)]

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from functrans.api.custom import Closure, as_derivative, bind_custom, weakened
+from functrans.api.custom import as_derivative, bind_custom, weakened
 from functrans.api.staging import Staged, Subject, strong
 from functrans.core import masks, tree
 from functrans.core.array import as_operand, is_array_like
+from functrans.core.closures import Closure
 from functrans.core.errors import DifferentiationError, StructureError
 from functrans.core.interpret import cut, inline, merge, partition
 from functrans.core.jaxpr import Jaxpr, Var

@@ -279,6 +279,18 @@ class Frame:
             ]
 
     @contextmanager
+    def on_threads(
+        self, units: int, work: float, pointers: Sequence[str]
+    ) -> Iterator[tuple[Frame, list[str], str]]:
+        """A loop over `units` that threads share. Yields its frame, its `pointers` and the unit."""
+        inner = Frame(self.f.module, {}, self.failures, self.linked)
+        with inner.f.count("%begin", "%end") as unit:
+            yield inner, read_words(inner.f, len(pointers)), unit
+        inner.f.do("ret i32 1")
+        task = self.f.module.define("task", inner.f, "i32", "ptr %words, i64 %begin, i64 %end")
+        self._run_task(task, write_words(self.f, pointers), units, work)
+
+    @contextmanager
     def blas_for(self, elements: int) -> Iterator[None]:
         """Around calls of BLAS or LAPACK on matrices of that size. Nothing in it may leave."""
 
@@ -317,7 +329,7 @@ class Frame:
         path: str,
         types: str,
         pointers: Sequence[str],
-        sizes: Sequence[int],
+        sizes: Sequence[int | str],
         steps: Sequence[int],
     ) -> None:
         """Call the inner loop of a generalised ufunc, with NumPy's `dimensions` and `steps`."""

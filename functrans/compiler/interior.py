@@ -56,7 +56,9 @@ def interior_of(nest: Nest) -> Interior | None:
     steps = {c: nest.strategy.step(k) for k, c in enumerate(nest.counters)}
     share = math.prod((len(span) - steps[c]) / c.extent for c, span in ranges.items())
     fits = all(len(span) >= 2 * steps[counter] for counter, span in ranges.items())
-    return Interior(ranges, truths, _unused(nest, truths)) if ranges and fits and share > 0.5 else None
+    return (
+        Interior(ranges, truths, _unused(nest, truths)) if ranges and fits and share > 0.5 else None
+    )
 
 
 def _unused(nest: Nest, truths: set[Expr]) -> set[Expr]:

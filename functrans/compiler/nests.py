@@ -7,7 +7,6 @@ wherever repeating one would not be, the lanes that were already done are masked
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial, reduce
 
@@ -56,7 +55,7 @@ class _Writer:
         self.jam_bit = 0 if strategy.jammed is None else 1 << strategy.jammed
         self.varies = dependencies(nest) if nest.counters else dict.fromkeys(nest.nodes, 0)
         self.moves = [index_dependencies(nest, sink.offset, self.varies) for sink in nest.sinks]
-        self.shared_lanes = strategy.lanes if math.prod(nest.extents) < INLINED_POINTS else 0
+        self.shared_lanes = strategy.lanes if nest.points < INLINED_POINTS else 0
         written = {sink.buffer.root for sink in nest.sinks}
         self.in_place = any(access.buffer.root in written for access in nest.loads)
         narrow = all(sink.value.dtype.itemsize < 8 for sink in nest.sinks)
@@ -150,7 +149,15 @@ class _Writer:
     def place(self, index: Index, copy: int) -> Place:
         if copy and self.strategy.jammed is not None:
             index += copy * terms_of(index).get(self.nest.counters[self.strategy.jammed], 0)
-        value_of, lanes = self.values[copy].__getitem__, self.strategy.lanes
+        lanes = self.strategy.lanes
+
+        def value_of(node: Expr) -> Reg:
+            # In the interior it may have become one number, but each lane is still its own write.
+            moves = self.vector and self.varies[node] >> self.strategy.vector & 1
+            return (
+                self.f.splat(self.values[copy][node], lanes) if moves else self.values[copy][node]
+            )
+
         return addressing.locate(self.f, index, self.counters, value_of, self.vector, lanes)
 
     def compute(self, node: Expr, copy: int) -> Reg:

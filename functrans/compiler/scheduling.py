@@ -17,7 +17,7 @@ from functrans.compiler.strategy import (
     most_pieces,
 )
 from functrans.compiler.tidying import tidy
-from functrans.core.index import Affine, Counter, bounds, lookups, terms_of
+from functrans.core.index import Affine, Counter, Index, bounds, lookups, terms_of
 from functrans.core.jaxpr import Jaxpr
 from functrans.core.plans import Routine, identity
 from functrans.core.scalar import Expr, constant, part_dtype
@@ -25,11 +25,19 @@ from functrans.core.types import ArrayType
 
 #: Up to this size `memset` zeroes a buffer. A loop of our own takes compiling, but has threads.
 CLEARED_BYTES = 2**18
+#: How often a loop is taken to run. Its real trip count has no effect on the code.
+LOOP_RUNS = 400
 
 
-def schedule(jaxpr: Jaxpr, vector_bytes: int, *, carried: bool = False) -> Block:
+def schedule(
+    jaxpr: Jaxpr, vector_bytes: int, *, carried: bool = False, repeated: bool = False
+) -> Block:
     """If `carried`, the block leaves its results in its last inputs, as a loop's body does."""
-    block = fuse(jaxpr, partial(schedule, vector_bytes=vector_bytes))
+    repeated |= carried
+    block = fuse(jaxpr, partial(schedule, vector_bytes=vector_bytes, repeated=repeated))
+    for step in block.steps:
+        if isinstance(step, Nest) and repeated:
+            step.runs = LOOP_RUNS
     block.steps = _all_planned(block.steps, vector_bytes)
     memory.plan(block, carried)
     return block
@@ -90,12 +98,24 @@ def _filled(buffer: Buffer, combine: str) -> Step:
     return Nest((counter,), sinks=[Sink(buffer, Affine({counter: 1}), value)])
 
 
+def _is_one_to_one(index: Index) -> bool:
+    """Whether each counter steps over all that the finer ones reach, as `i + j` does not."""
+    reach = 0
+    terms = terms_of(index).items()
+    for stride, extent in sorted((abs(f), t.extent) for t, f in terms if isinstance(t, Counter)):
+        if stride <= reach:
+            return False
+        reach += stride * (extent - 1)
+    return True
+
+
 def _are_disjoint(sinks: Sequence[Sink], outer: Counter, varies: dict[Expr, int]) -> bool:
     """Whether different iterations of `outer` write to different places in one buffer."""
     strides = {terms_of(sink.offset).get(outer, 0) for sink in sinks}
     is_scattered = any(varies[value] for sink in sinks for value in lookups(sink.offset))
+    is_regular = not is_scattered and all(_is_one_to_one(sink.offset) for sink in sinks)
     # Separate updates of one buffer may overlap each other, even if each is regular.
-    if not is_scattered and (len(sinks) == 1 or sinks[0].fresh or not sinks[0].combine):
+    if is_regular and (len(sinks) == 1 or sinks[0].fresh or not sinks[0].combine):
         return 0 not in strides
     stride = strides.pop()
     reaches = [edge for s in sinks for edge in bounds(s.offset - Affine({outer: 1}) * stride)]

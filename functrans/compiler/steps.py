@@ -82,6 +82,8 @@ class Nest(_Step):
     # The rest is filled in once every step is known.
     #: Every expression under the sinks, operands first.
     nodes: list[Expr] = field(default_factory=list)
+    #: Roughly how often it runs in one call, which says how much compiling it deserves.
+    runs: int = 1
     strategy: Strategy | None = None
     #: The pieces that threads may cut the outermost loop into.
     pieces: int = 1
@@ -95,6 +97,10 @@ class Nest(_Step):
     @property
     def extents(self) -> tuple[int, ...]:
         return tuple(counter.extent for counter in self.counters)
+
+    @property
+    def points(self) -> int:
+        return self.runs * math.prod(self.extents)
 
     @property
     def loads(self) -> Iterator[Access]:

@@ -70,6 +70,7 @@ class _Profile(NamedTuple):
     streams: tuple[_Stream, ...]
     #: The cycles along the longest chain of instructions.
     chain: float
+    runs: int
 
     @property
     def code(self) -> float:
@@ -138,7 +139,9 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
     ((itemsize, _),) = widths.most_common(1)
     lanes = min(vector_bytes // itemsize, 16)
     chain = max(ready.values())
-    return _cheapest(_Profile(nest.extents, lanes, tuple(instructions.items()), streams, chain))
+    return _cheapest(
+        _Profile(nest.extents, lanes, tuple(instructions.items()), streams, chain, nest.runs)
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -164,13 +167,13 @@ def _overall(profile: _Profile, cycles: float, strategy: Strategy) -> float:
             factor *= 1.8
         elif any(s.kind != "load" and s.strides[outer] in (0, SCATTERED) for s in profile.streams):
             factor *= 1.1
-    return cycles * factor + COMPILING_CYCLES * profile.code * unrolling
+    return cycles * factor + COMPILING_CYCLES * profile.code * unrolling / profile.runs**0.5
 
 
 def _candidates(profile: _Profile) -> Iterator[Strategy]:
     extents, loops = profile.extents, range(len(profile.extents))
     code = profile.code
-    is_long = code * math.prod(extents) > 4e6 and profile.chain > 40
+    is_long = code * math.prod(extents) * profile.runs > 4e6 and profile.chain > 40
     sums = sum(stream.number for stream in profile.streams if stream.kind == "reduce")
 
     def awkwardness(loop: int) -> tuple[float, int]:

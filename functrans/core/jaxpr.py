@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -74,6 +75,10 @@ class Jaxpr:
         return any(eqn.primitive.effectful for eqn in self.eqns)
 
     @cached_property
+    def observable(self) -> bool:
+        return self.effectful and any(eqn.primitive.observable for eqn in self.eqns)
+
+    @cached_property
     def last_uses(self) -> list[list[Var]]:
         """For each equation, the values that nothing after it needs."""
         needed = set(self.outvars)
@@ -125,6 +130,9 @@ class Jaxpr:
     def __repr__(self) -> str:
         return format_jaxpr(self)
 
+    def _repr_svg_(self) -> str | None:
+        return _picture(self)
+
 
 class ClosedJaxpr(NamedTuple):
     """A jaxpr with the values of its first inputs: what the traced function closed over."""
@@ -138,6 +146,14 @@ class ClosedJaxpr(NamedTuple):
 
     def __repr__(self) -> str:
         return format_jaxpr(self.jaxpr, len(self.consts))
+
+    def _repr_svg_(self) -> str | None:
+        return _picture(self)
+
+
+def _picture(jaxpr: Jaxpr | ClosedJaxpr) -> str | None:
+    """What a notebook shows. Drawing needs the layers above this one, so it is found by name."""
+    return pkgutil.resolve_name("functrans.debug.graph:notebook_picture")(jaxpr)
 
 
 def check_jaxpr(jaxpr: Jaxpr) -> None:

@@ -50,8 +50,8 @@ class Alias:
 class Write:
     """At every point of `domain`, `item` gives a position in the result and an element for it.
 
-    Two points may get one position only through a `lookup`, or if they differ in axes that the
-    position does not depend on. Threads rely on that.
+    In a `Reduction`, two points may get one position only if they differ in axes that the
+    position does not depend on.
     """
 
     domain: Shape
@@ -153,6 +153,9 @@ def unrolled_axes(shape: Shape) -> int:
     """How many of the last axes are so short that the compiler writes out each element."""
     if math.prod(shape) <= 8:
         return len(shape)
+    if max(shape) <= 4 and math.prod(shape) > 64:
+        # There is no long axis to vectorise, but loops over short ones merge into long ones.
+        return 0
     size = 1
     for count, extent in enumerate(reversed(shape)):
         size *= extent

@@ -130,6 +130,13 @@ class Primitive:
         """Whether it must run even if its results are not used."""
         return any(jaxpr.effectful for jaxpr in self.jaxprs)
 
+    @property
+    def observable(self) -> bool:
+        """Whether it matters how often it runs, as it does for printing but not for a check."""
+        return any(jaxpr.observable for jaxpr in self.jaxprs) or (
+            self.effectful and not self.mergeable
+        )
+
     def as_list(self, results: Any) -> list[Any]:
         return list(results) if self.multiple else [results]
 

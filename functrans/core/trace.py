@@ -12,7 +12,7 @@ import numpy as np
 from functrans.core.array import Array, as_operand, freeze, is_frozen, snapshot
 from functrans.core.errors import UnexpectedTracerError
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var, literal_key
-from functrans.core.pruning import prune
+from functrans.core.pruning import prune, without_effects
 from functrans.core.settings import Setting, debug_nans
 from functrans.core.source import current_source, quote
 from functrans.core.tracer import Tracer, Unknown
@@ -202,7 +202,8 @@ class Trace:
                 for x in operands
             ]
         )
-        key = (primitive, invars) if primitive.mergeable else object()
+        merges = primitive.mergeable and not (primitive.multiple and primitive.observable)
+        key = (primitive, invars) if merges else object()
         eqn = self._equations.get(key)
         if eqn is None and primitive.commutative:
             eqn = self._equations.get((primitive, invars[::-1]))
@@ -268,7 +269,11 @@ class Trace:
             elif missing := [operand for operand in eqn.invars if operand not in values]:
                 pending += [wanted, *missing]
             else:
-                results = EAGER.bind(eqn.primitive, [values[operand] for operand in eqn.invars])
+                # Its effects happen once, when the finished jaxpr is run.
+                quiet = (
+                    without_effects(eqn.primitive) if eqn.primitive.observable else eqn.primitive
+                )
+                results = EAGER.bind(quiet, [values[operand] for operand in eqn.invars])
                 values.update(zip(eqn.outvars, eqn.primitive.as_list(results)))
         return values[var]
 

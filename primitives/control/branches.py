@@ -22,6 +22,7 @@ from functrans.core.trace import PartialTrace
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.calls import split_by_recomputing
 from functrans.primitives.control import support
+from functrans.primitives.control.scan import one_at_a_time
 from functrans.primitives.control.support import Flags, Values
 from functrans.primitives.reductions import Max
 from functrans.transforms.batching import batch
@@ -89,6 +90,8 @@ class Cond(Primitive):
             mapped = self._in_any_case(support.mapped_flags, flags)
             each = lambda case: support.with_batch(batch(case, size, operands), mapped, size)
             return support.marked(self._switch(index, each), mapped)
+        if self.observable:
+            return one_at_a_time(self, size, [index, *operands])
 
         def merged(case: Jaxpr, active: Value, results: Values, *, borrow: bool) -> list[Value]:
             inputs = support.borrow_active_lane(active, operands) if borrow else operands

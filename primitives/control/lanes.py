@@ -32,7 +32,7 @@ _inside: ContextVar[bool] = ContextVar("inside_lanes", default=False)
 
 def batch_loop(loop: Any, size: int, operands: Values) -> list[Value]:
     """The batching rule of a `loop`, which has the plain rule as `batch_whole`."""
-    if size < FEWEST or _inside.get():
+    if size < FEWEST or _inside.get() or loop.observable:
         return loop.batch_whole(size, *operands)
     mapped = tuple(support.is_mapped(operands))
     examples = [Var(type_of(x)) for x in operands]

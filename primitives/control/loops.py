@@ -137,6 +137,11 @@ class While(Primitive):
         flags = self._settle(support.mapped_flags, support.is_mapped(operands))
         (consts, start), mapped = cut(operands, self.consts), flags[self.consts :]
         if support.mapped_flags(self.test, flags)[0]:
+            if self.observable:
+                # A scan is made of this loop, so the module cannot be imported sooner.
+                from functrans.primitives.control.scan import one_at_a_time
+
+                return one_at_a_time(self, size, operands)
             return list(
                 map(Mapped, self._in_lanes(size, consts, [batched(x, size) for x in start]))
             )

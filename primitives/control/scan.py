@@ -283,3 +283,12 @@ class Scan(Primitive):
                 lambda n, *_: n < self.length, step, INDEX.type(0), start, stacks
             )
         return start + stacks
+
+
+def one_at_a_time(primitive: Primitive, size: int, operands: Values) -> list[Value]:
+    """A batching rule for any primitive with several results: a loop over the examples."""
+    shared, mapped = partition(flags := support.is_mapped(operands), operands)
+    each = lambda *rows: primitive(*merge(flags, shared, rows))
+    (body, consts), _ = stage(each, *(row_of(x.value) for x in mapped), compiling=True)
+    loop = Scan(body, len(consts), carries=0, length=size, reverse=False)
+    return [*map(Mapped, loop(*consts, *(x.value for x in mapped)))]

@@ -138,3 +138,30 @@ def test_an_implicit_derivative_of_a_fixed_point_to_second_order(run):
     fixed_point.defvjp(forward, backward)
     root = lambda a: fixed_point(lambda a, x: (x + a / x) / 2, a, a)
     check(run(ft.value_and_grad(ft.grad(root)))(4.0), [1 / 4, -1 / 32])
+
+
+@pytest.mark.parametrize("style", ["custom_jvp", "custom_vjp"])
+def test_a_rule_sees_its_variables_as_they_were_at_the_call(run, style):
+    def f(x):
+        for k in (2.0, 3.0):
+            scale = getattr(ft, style)(lambda y: k * y)  # noqa: B023
+            if style == "custom_jvp":
+                scale.defjvp(lambda ys, ts: (k * ys[0], k * ts[0]))  # noqa: B023
+            else:
+                scale.defvjp(lambda y: (k * y, None), lambda _, ct: (k * ct,))  # noqa: B023
+            x = scale(x)
+        return x
+
+    assert run(ft.value_and_grad(f))(1.0) == (6, 6)
+
+
+def test_a_rule_may_count_its_own_calls():
+    calls, double = 0, ft.custom_jvp(lambda x: 2 * x)
+
+    @double.defjvp
+    def rule(xs, ts):
+        nonlocal calls
+        calls += 1
+        return 2 * xs[0], 2 * ts[0]
+
+    assert ft.grad(lambda x: double(double(double(x))))(1.0) == 8 and calls == 3
