@@ -57,11 +57,13 @@ def _exact_key(value: Any) -> Any:
     """Unlike `==`, tells 1 from 1.0 and True, and 0.0 from -0.0."""
     if isinstance(value, tuple):
         return type(value), *map(_exact_key, value)
+    if isinstance(value, frozenset):
+        return frozenset(map(_exact_key, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        numbers = (
+        fields = [
             getattr(value, field.name) for field in dataclasses.fields(value) if field.compare
-        )
-        return value, *(_exact_key(x) for x in numbers if isinstance(x, int | float | complex))
+        ]
+        return value, *(_exact_key(x) for x in fields if isinstance(x, Hashable))
     return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
 

@@ -26,6 +26,7 @@ from functrans.core.interpret import cut, inline, run, stage
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear
 from functrans.core.trace import EAGER, adopt, current_trace
+from functrans.core.tracer import is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
 from functrans.primitives.custom import CustomCall
@@ -48,7 +49,9 @@ class Point:
         positions = range(len(args)) if argnums is None else self._positions(argnums, len(args))
         self.arguments = {position: args[position] for position in positions}
         leaves, self.in_structure = tree.flatten(tuple(self.arguments.values()))
-        examples = self.subject.operands(leaves, self.names)
+        examples = [
+            x if is_weak(x) else adopt(x) for x in self.subject.operands(leaves, self.names)
+        ]
 
         def call(inputs: list[Value]) -> Tree:
             replaced = dict(zip(positions, self.in_structure.unflatten(inputs)))

@@ -149,3 +149,13 @@ def test_the_compiler_does_not_merge_a_recomputation_away():
     chain = lambda x: jnp.sum(jnp.exp(jnp.exp(x)))
     count = lambda f: ft.jit(ft.value_and_grad(f)).lower(X).as_text("jaxpr").count("exp")
     assert (count(chain), count(ft.checkpoint(chain))) == (2, 4)
+
+
+def test_the_point_is_where_the_argument_was_when_the_call_began():
+    point = np.ones(2)
+
+    def f(x):
+        point[:] = 7
+        return jnp.sum(x * x)
+
+    np.testing.assert_array_equal(ft.grad(f)(point), [2, 2])

@@ -172,3 +172,9 @@ def test_eval_shape_computes_nothing():
     huge = ft.ShapeDtypeStruct((10**6, 10**6), np.float32)
     found = ft.eval_shape(ft.grad(lambda p: jnp.sum(p["w"] @ p["w"])), {"w": huge})
     assert found == {"w": huge}
+
+
+def test_static_dataclasses_that_differ_deep_inside_only_in_type():
+    settings = dataclasses.make_dataclass("Settings", ["scales"], frozen=True)
+    f = ft.jit(lambda x, s: x * s.scales[0], static_argnums=1)
+    assert [f(np.arange(2), settings((k,))).dtype for k in (1, 1.0)] == [np.int64, np.float64]
