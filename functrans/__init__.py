@@ -8,7 +8,7 @@ inside `numpy` and `lax` that their packages do not export.
 import importlib
 from types import ModuleType
 
-from functrans import config, errors, lax, numpy, tree, tree_util, typing
+from functrans import config, debug, errors, lax, numpy, tree, tree_util, typing
 from functrans.api.compiling import (
     checkpoint,
     debug_nans,
@@ -25,6 +25,7 @@ from functrans.api.mapping import vmap
 from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
 from functrans.core.array import Array
 from functrans.core.jaxpr import check_jaxpr
+from functrans.debug.callbacks import pure_callback
 from functrans.habits import (
     Device,
     block_until_ready,
@@ -51,6 +52,7 @@ __all__ = [
     "config",
     "custom_jvp",
     "custom_vjp",
+    "debug",
     "debug_nans",
     "default_backend",
     "device_count",
@@ -76,6 +78,7 @@ __all__ = [
     "named_call",
     "named_scope",
     "numpy",
+    "pure_callback",
     "remat",
     "tree",
     "tree_util",
@@ -85,7 +88,7 @@ __all__ = [
     "vmap",
 ]
 
-_LOADED_ON_USE = ("flatten_util", "nn", "ops", "random", "scipy", "test_util")
+_LOADED_ON_USE = ("extend", "flatten_util", "interop", "nn", "ops", "random", "scipy", "test_util")
 
 
 def __getattr__(name: str) -> ModuleType:
