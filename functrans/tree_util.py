@@ -229,7 +229,7 @@ def _paths(treedef: TreeDef) -> list[KeyPath]:
 
 
 def keystr(keys: KeyPath, *, simple: bool = False, separator: str = "") -> str:
-    """A path as text, such as "['w'][0]". With `simple` and "/" as the separator, "w/0"."""
+    """A path as text, such as `['w'][0]`. With `simple` and "/" as the separator, "w/0"."""
 
     def bare(key: KeyEntry) -> Any:
         match key:
