@@ -12,16 +12,13 @@ import numpy as np
 from functrans.core import tree
 from functrans.core.array import freeze
 from functrans.core.errors import DifferentiationError
-from functrans.core.interpret import merge, partition, stage
-from functrans.core.jaxpr import Var
 from functrans.core.plans import Operand, Plan, Routine
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.shapes import batched, reshape
 from functrans.core.trace import eagerly
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value, supported_dtype, type_of
-from functrans.primitives.control.scan import Scan
-from functrans.primitives.control.support import is_mapped
+from functrans.primitives.control.scan import one_at_a_time
 
 VMAP_METHODS = ("sequential", "sequential_unrolled", "expand_dims", "broadcast_all")
 #: Roughly the nanoseconds of a call into Python.
@@ -63,11 +60,7 @@ class Opaque(Primitive):
         )
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
-        shared, mapped = partition(flags := is_mapped(operands), operands)
-        each = lambda *rows: self(*merge(flags, shared, rows))
-        (body, consts), _ = stage(each, *(Var(type_of(x)) for x in mapped), compiling=True)
-        loop = Scan(body, len(consts), carries=0, length=size, reverse=False)
-        return [*map(Mapped, loop(*consts, *(x.value for x in mapped)))]
+        return one_at_a_time(self, size, operands)
 
 
 @dataclass(frozen=True)
