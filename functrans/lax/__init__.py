@@ -7,6 +7,7 @@ from functrans.lax import (
     implicit,
     indexing,
     layout,
+    linalg,
     products,
     reductions,
     settings,
@@ -30,6 +31,7 @@ from functrans.lax.special import *
 __all__ = [
     "associative_scan", "cond", "fori_loop", "map", "scan", "stop_gradient", "switch", "while_loop",
 ]  # fmt: skip
+__all__ += ["linalg"]
 __all__ += convolution.__all__
 __all__ += cumulative.__all__
 __all__ += elementwise.__all__

@@ -214,7 +214,7 @@ def test_row(row):
 
 
 def test_every_name_has_a_row():
-    assert set(lax.__all__) == {*names(ROWS), *names(test_windows.ROWS), *ELSEWHERE}
+    assert set(lax.__all__) == {*names(ROWS), *names(test_windows.ROWS), *ELSEWHERE, "linalg"}
 
 
 def test_queries():
