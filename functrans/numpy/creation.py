@@ -21,6 +21,7 @@ from functrans.core.elementwise import convert
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
+from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import as_shape, described, on_cpu, operand, owned, refuse
 
 __all__ = [
@@ -47,6 +48,7 @@ def asarray(
     return owned(np.asarray(a) if isinstance(a, memoryview | bytearray) else a, dtype)
 
 
+@moves_elements
 def array(
     object: Any,
     dtype: Any = None,

@@ -28,6 +28,7 @@ from numpy.exceptions import ComplexWarning
 from functrans.core.array import Array as ndarray
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
+from functrans.numpy.opaque import Opaque
 from functrans.numpy.operands import Axes, as_axes, common_dtype, described, owned
 
 __all__ = [
@@ -101,7 +102,7 @@ def result_type(*args: Any) -> np.dtype:
 
 
 def shape(a: Any) -> tuple[int, ...]:
-    return described(a).shape
+    return described(a.block if isinstance(a, Opaque) else a).shape
 
 
 def ndim(a: Any) -> int:

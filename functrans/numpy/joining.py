@@ -25,6 +25,7 @@ from functrans.numpy.manipulation import (
     ravel,
     squeeze,
 )
+from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import along, as_shape, known, operand, owned
 from functrans.primitives.indexing import Check, Gather
 from functrans.primitives.layout import Concatenate, take_range
@@ -129,6 +130,7 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Value]:
     return split(_with_axes("dsplit", ary, 3), indices_or_sections, 2)
 
 
+@moves_elements
 def tile(A: Any, reps: Any) -> Value:
     x, counts = owned(A), as_shape(reps)
     rank = max(x.ndim, len(counts))
@@ -153,6 +155,7 @@ def _taken(x: Value, axis: int, indices: Value) -> Value:
 _COUNT = Check(range(2**63 - 1), ValueError, "repeat: an element cannot be repeated {} times")
 
 
+@moves_elements
 def repeat(
     a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None
 ) -> Value:

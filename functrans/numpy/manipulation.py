@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.core import shapes, types
 from functrans.core.types import Shape, Value
+from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import Axes, as_axes, as_shape, common_dtype, operand, owned, refuse
 from functrans.primitives.layout import Concatenate, take_ranges
 
@@ -23,6 +24,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@moves_elements
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Value:
     a = owned(a)
     extents = [operator.index(n) for n in (shape if np.iterable(shape) else (shape,))]
@@ -69,6 +71,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Value:
     return shapes.transpose(a, [moved[k] if k in moved else next(others) for k in range(a.ndim)])
 
 
+@moves_elements
 def expand_dims(a: Any, axis: int | Sequence[int]) -> Value:
     a = owned(a)
     rank, extents = a.ndim + np.size(axis), iter(a.shape)
@@ -84,10 +87,12 @@ def squeeze(a: Any, axis: Axes = None) -> Value:
     return shapes.reshape(a, [n for k, n in enumerate(a.shape) if k not in axes])
 
 
+@moves_elements
 def broadcast_to(array: Any, shape: Any) -> Value:
     return shapes.broadcast_to(owned(array), as_shape(shape))
 
 
+@moves_elements
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Value:
     if getattr(arrays, "ndim", 0) > 1 and len(arrays) and axis is not None:
         # The pieces are already in one array, so the program need not grow with their number.
@@ -104,6 +109,7 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Value:
     return Concatenate(normalize_axis_index(axis or 0, pieces[0].ndim))(*pieces)
 
 
+@moves_elements
 def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Value:
     refuse("stack", out=out)
     if getattr(arrays, "ndim", 0) and len(arrays):

@@ -16,6 +16,7 @@ from functrans.core import tree
 from functrans.core.array import is_array_like
 from functrans.core.elementwise import convert
 from functrans.core.types import Shape, Value
+from functrans.numpy.opaque import Opaque
 from functrans.numpy.operands import as_shape, operand, owned
 from functrans.primitives.threefry import BLOCK, WORD, Threefry
 
@@ -30,15 +31,12 @@ class KeyDtype:
         return "key<fry>"
 
 
-class Key:
+class Key(Opaque):
     """An array of keys. As a pytree it has one leaf of its own shape, with a uint64 for each."""
 
-    __slots__ = ("block",)
+    __slots__ = ()
     __array_ufunc__ = None
     dtype = KeyDtype()
-
-    def __init__(self, block: Value) -> None:
-        self.block = block
 
     @property
     def shape(self) -> Shape:

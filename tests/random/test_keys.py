@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import functrans as ft
+import functrans.numpy as jnp
 from functrans import lax, random
 from functrans.primitives.threefry import Threefry
 
@@ -93,3 +94,25 @@ def test_keys_pass_through_scan():
 def test_bad_keys(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda xp, x: xp.stack([x[2], x[0]]),
+        lambda xp, x: xp.array([x[2], x[0]]),
+        lambda xp, x: xp.concatenate((x, x[:1])),
+        lambda xp, x: xp.reshape(xp.tile(x, 2), (3, 2)),
+        lambda xp, x: xp.broadcast_to(xp.expand_dims(xp.repeat(x, 2), 1), (6, 2)),
+    ],
+)
+def test_keys_are_moved_about_as_numbers_are(run, move):
+    seeds = np.array([5, 6, 7])
+    moved = run(lambda keys: move(jnp, keys))(ft.vmap(random.key)(seeds))
+    assert jnp.shape(moved) == move(np, seeds).shape
+    np.testing.assert_array_equal(random.key_data(moved)[..., 1], move(np, seeds))
+
+
+def test_keys_are_not_joined_with_numbers():
+    with pytest.raises(TypeError, match="not an array of numbers"):
+        jnp.stack([KEY, np.uint64(1)])
