@@ -26,7 +26,8 @@ squeeze std sum swapaxes take trace var""".split()
 
 def _on_python_numbers(name: str, *operands: Any) -> Any:
     """An operator on weak values, with the result that Python's own numbers would give."""
-    if name not in ("and", "or", "xor", *COMPARISONS):
+    # Python's `~True` is -2, which it has deprecated. On a traced flag, `~` is the only "not".
+    if name not in ("and", "or", "xor", "invert", *COMPARISONS):
         is_bool = lambda x: type(x) is Tracer and x.dtype.kind == "b"
         operands = tuple(_weak(x.astype(int)) if is_bool(x) else x for x in operands)
     if name == "pow" and type(operands[1]) is int and operands[1] < 0:

@@ -104,3 +104,10 @@ def test_ranges_and_masks_capture_no_arrays():
         jnp.mgrid[:9, :9],
     )
     assert not ft.make_jaxpr(made)().consts
+
+
+def test_inverting_a_traced_python_flag_negates_it():
+    check(ft.jit(lambda done: jnp.where(~done, 1, 2))(True), 2)
+    check(ft.jit(lambda n: ~n)(5), -6)
+    early = ft.lax.fori_loop(0, 5, lambda i, count: count + jnp.where(~(i > 2), 1, 0), 0)
+    check(early, 3)
