@@ -15,7 +15,7 @@ from bench.timing import require_agreement, seconds
 from functrans.distributed import sum_over
 
 SHARDS, CENTRES, TURNS = 8, 2000, 5
-ROWS = {"sum_over_tiny": 1, "sum_over_large": 20_000}
+ROWS = {"sum_over_tiny": 1, "sum_over_large": 4000}
 METHOD = (
     f"The gradient of a mixture's log-likelihood, with {CENTRES} centres and {SHARDS} shards, on "
     "local clusters whose workers have one thread each. The two clusters take turns, and the best "

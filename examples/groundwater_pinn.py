@@ -23,7 +23,7 @@ from functrans.scipy.optimize import minimize
 #: Lengths are in units of the section's width, and heads in units of the land's spread.
 DEPTH, WIDTH_KM = 0.3, 30.0
 WAVES = np.pi * np.arange(6)
-SIZES = (2, 12, 12, 1)
+SIZES = (2, 8, 8, 1)
 
 
 def network(layers, point):
@@ -54,15 +54,15 @@ def train(surface, heights):
 
     rng = np.random.default_rng(0)
     layers = [(rng.normal(0, m**-0.5, (m, n)), np.zeros(n)) for m, n in pairwise(SIZES)]
-    adam = optimizers.adam(optimizers.cosine_decay_schedule(0.02, 2000))
+    adam = optimizers.adam(optimizers.cosine_decay_schedule(0.02, 1000))
 
     def step(_, carry):
         layers, state = carry
         updates, state = adam.update(ft.grad(loss)(layers), state)
         return optimizers.apply_updates(layers, updates), state
 
-    layers, _ = ft.jit(lambda x: lax.fori_loop(0, 2000, step, (x, adam.init(x))))(layers)
-    return minimize(loss, layers, method="BFGS", options={"maxiter": 400}).x
+    layers, _ = ft.jit(lambda x: lax.fori_loop(0, 1000, step, (x, adam.init(x))))(layers)
+    return minimize(loss, layers, method="BFGS", options={"maxiter": 700}).x
 
 
 def plot(points, heads, errors, path):
