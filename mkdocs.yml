@@ -15,6 +15,7 @@ nav:
       - control-flow.md
       - from-jax.md
       - interop.md
+      - ecosystem.md
       - debugging.md
       - performance.md
       - numerics.md
