@@ -19,6 +19,7 @@ nav:
       - debugging.md
       - performance.md
       - numerics.md
+      - limits.md
       - architecture.md
   - Reference:
       - api/index.md
