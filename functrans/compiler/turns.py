@@ -6,6 +6,7 @@ A fork waits for it, so a child never inherits such work half done.
 from __future__ import annotations
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -42,15 +43,22 @@ os.register_at_fork(
 
 
 def in_turn(function: Callable[P, T]) -> Callable[P, T]:
+    """Ctrl-C waits for it too, since llvmlite frees memory twice if it is cut short."""
+
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> T:
         with _turn:
-            try:
+            is_main = threading.current_thread() is threading.main_thread()
+            if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
                 return function(*args, **kwargs)
-            except BaseException:
-                # llvmlite unlocks in Python code, which Ctrl-C can cut short.
-                _release_llvmlite()
-                raise
+            pressed = []
+            try:
+                signal.signal(signal.SIGINT, lambda number, frame: pressed.append(number))
+                return function(*args, **kwargs)
+            finally:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                if pressed:
+                    raise KeyboardInterrupt
 
     return locked
 

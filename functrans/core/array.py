@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from functrans.core.settings import Setting, debug_nans
+from functrans.core.source import current_source, quote
 from functrans.core.tracer import (
     ARITHMETIC,
     COMPARISONS,
@@ -43,6 +46,10 @@ class Array(np.ndarray, metaclass=_CountsTracers):
         return self
 
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        # A NumPy scalar on the left of an operator calls the ufunc, not our reflected method.
+        by_scalar = context and len(context[1]) == 2 and isinstance(context[1][0], np.generic)
+        if by_scalar and not self.flags.writeable and not _caller_writes():
+            return freeze(result)
         # Libraries write into what NumPy's ufuncs return, so that stays plain.
         return result[()] if return_scalar else result
 
@@ -79,6 +86,11 @@ class Array(np.ndarray, metaclass=_CountsTracers):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (_thawed if self.flags.writeable else freeze), (np.array(self),)
+
+
+def _caller_writes() -> bool:
+    """Whether a method was called by a library that writes to what it gets, as NumPy's may."""
+    return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] in _WRITERS
 
 
 def _holds_tracer(x: Any) -> bool:
@@ -130,13 +142,26 @@ def is_array_like(x: Any) -> bool:
     return isinstance(x, int | float | complex) or hasattr(type(x), "__array__")
 
 
+def _has_nan(x: Any) -> bool:
+    x = np.asarray(x)
+    return x.dtype.kind in "fc" and bool(np.isnan(x).any())
+
+
+def _is_operand(x: Any) -> bool:
+    return is_array_like(x) or isinstance(x, list | tuple | range)
+
+
 def _operator(name: str) -> Callable[..., Any]:
     plain = getattr(np.ndarray, name)
 
     def method(self: Array, *others: Any) -> Any:
-        if others and type(others[0]) is Tracer:
+        if others and (type(others[0]) is Tracer or not _is_operand(others[0])):
             return NotImplemented
         result = plain(self, *others)
+        is_nan = Setting.touched and debug_nans.get() and _has_nan(result)
+        if is_nan and not any(map(_has_nan, (self, *others))):
+            place = quote(current_source())
+            raise FloatingPointError(f"{name.strip('_')} made a NaN:\n{place}")
         wrap = _thawed if self.flags.writeable else freeze
         if type(result) is tuple:
             return tuple(map(wrap, result))
@@ -157,33 +182,29 @@ def _in_place(name: str) -> Callable[..., Any]:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    plain = getattr(np.ndarray, name)
-
-    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
-        if _holds_tracer([*args, *kwargs.values()]):
-            return METHODS[name](self, *args, **kwargs)
-        # Writable, because np.sum(x) and its kin call these methods.
-        return _thawed(plain(self.view(np.ndarray), *args, **kwargs))
-
-    return method
-
-
-def _method_of_ours(name: str) -> Callable[..., Any]:
     plain = getattr(np.ndarray, name, None)
 
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
-        # NumPy's own sorts in place, or lacks JAX's keywords. Its functions pass it neither.
+        frozen = not self.flags.writeable
         needs_ours = kwargs.keys() & _OUR_KEYWORDS or _holds_tracer([*args, *kwargs.values()])
-        if plain is None or needs_ours or (name == "sort" and not self.flags.writeable):
+        if plain is None or needs_ours or (frozen and name == "sort"):
             return METHODS[name](self, *args, **kwargs)
-        return plain(self, *args, **kwargs)
+        result = plain(self.view(np.ndarray), *args, **kwargs)
+        if result is None or result is kwargs.get("out"):
+            return result
+        wrap = freeze if frozen and not _caller_writes() else _thawed
+        return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
 
     return method
 
 
-_OUR_KEYWORDS = {"descending", "size", "fill_value", "total_repeat_length", "method"}
+_WRITERS = {"numpy", "scipy", "matplotlib", "pandas", "sklearn", "dask", "numba"}
+_OUR_KEYWORDS = {"correction", "descending", "fill_value", "method", "precision", "size"}
+_OUR_KEYWORDS |= {"preferred_element_type", "promote_integers", "total_repeat_length"}
 _PLAIN = (np.ndarray, Array)
-_METHODS = "all any argmax argmin clip cumprod cumsum dot max mean min prod std sum take trace var"
+_METHODS = """all any argmax argmin argsort astype choose clip compress conj conjugate cumprod
+cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round searchsorted sort std
+sum take trace var"""
 
 for _name in ARITHMETIC + COMPARISONS + UNARY + [f"r{name}" for name in ARITHMETIC]:
     setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))
@@ -191,5 +212,3 @@ for _name in set(ARITHMETIC) - {"divmod"}:
     setattr(Array, f"__i{_name}__", _in_place(f"__i{_name}__"))
 for _name in _METHODS.split():
     setattr(Array, _name, _method(_name))
-for _name in "argsort choose compress nonzero ptp repeat searchsorted sort".split():
-    setattr(Array, _name, _method_of_ours(_name))
