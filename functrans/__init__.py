@@ -17,7 +17,7 @@ from functrans.api.compiling import (
     jit,
     remat,
 )
-from functrans.api.custom import custom_jvp, custom_vjp
+from functrans.api.custom import closure_convert, custom_gradient, custom_jvp, custom_vjp
 from functrans.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
 from functrans.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from functrans.api.layer import PyLayer, PyLayerContext
@@ -34,6 +34,8 @@ from functrans.habits import (
     device_get,
     device_put,
     devices,
+    local_device_count,
+    local_devices,
     named_call,
     named_scope,
 )
@@ -49,7 +51,9 @@ __all__ = [
     "block_until_ready",
     "check_jaxpr",
     "checkpoint",
+    "closure_convert",
     "config",
+    "custom_gradient",
     "custom_jvp",
     "custom_vjp",
     "debug",
@@ -74,6 +78,8 @@ __all__ = [
     "lax",
     "linear_transpose",
     "linearize",
+    "local_device_count",
+    "local_devices",
     "make_jaxpr",
     "named_call",
     "named_scope",
@@ -88,7 +94,18 @@ __all__ = [
     "vmap",
 ]
 
-_LOADED_ON_USE = ("extend", "flatten_util", "interop", "nn", "ops", "random", "scipy", "test_util")
+_LOADED_ON_USE = (
+    "distributed",
+    "extend",
+    "flatten_util",
+    "interop",
+    "nn",
+    "ops",
+    "optimizers",
+    "random",
+    "scipy",
+    "test_util",
+)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -40,6 +40,9 @@ def device_count(backend: str | None = None) -> int:
     return len(devices(backend))
 
 
+local_devices, local_device_count = devices, device_count
+
+
 def device_put(x: Tree, device: Any = None) -> Tree:
     """`x` with each leaf as an `Array`, which later writes to `x` do not change."""
     # "cpu" is the `device` of a NumPy array.

@@ -154,6 +154,11 @@ class After(LinearPrimitive):
     def transpose(self, cotangent: Value, x: Value, other: Value) -> list[Value]:
         return [cotangent, None]
 
+    def split(
+        self, trace: PartialTrace, operands: Sequence[Value], unknown: Sequence[bool]
+    ) -> Value:
+        return trace.record(self, operands) if unknown[0] else operands[0]
+
     def batch(self, size: int, x: Value, other: Value) -> Any:
         result = self(*(z.value if type(z) is Mapped else z for z in (x, other)))
         return result if type(x) is Mapped else batched(result, size)

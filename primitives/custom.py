@@ -60,14 +60,16 @@ class CustomCall(Primitive):
         return self.rule(primals, tangents)
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
+        # The rule outlives this call, so it must not hold the operands.
+        marks = [Mapped(None) if type(x) is Mapped else None for x in operands]
+
         def marked(values: Values) -> list[Value]:
+            """Any constants of the batched body come first, and are left out."""
             return list(map(_like, marks, values[len(values) - len(marks) :]))
 
         def rule(primals: Values, tangents: Values) -> tuple[Values, Values]:
             return batch_function(self.rule, size, marked(primals), marked(tangents))
 
-        # The rule outlives this call, so it must not hold the operands.
-        marks = [Mapped(None) if type(x) is Mapped else None for x in operands]
         values = [x.value if type(x) is Mapped else x for x in operands]
         body = lambda xs: batch_function(lambda ys: inline(self.body, ys), size, marked(xs))
         closed, _ = stage(body, values)

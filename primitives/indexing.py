@@ -18,7 +18,17 @@ from functrans.core import masks, scalar
 from functrans.core.elementwise import convert, select
 from functrans.core.errors import DifferentiationError
 from functrans.core.index import Position, lookup, within
-from functrans.core.plans import COMBINERS, Map, Operand, Plan, Routine, Updates, Write, combined
+from functrans.core.plans import (
+    COMBINERS,
+    Map,
+    Operand,
+    Plan,
+    Routine,
+    Updates,
+    Write,
+    combined,
+    identity,
+)
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive
 from functrans.core.scalar import INDEX, Element
 from functrans.core.shapes import (
@@ -204,6 +214,13 @@ class Scatter(_Windows):
         else:
             updates = reshape(updates, (*updates.shape[: rank + 1], 1, *updates.shape[rank + 1 :]))
         return scatter(batched(x, size), updates, *all_starts)
+
+    def update_if(self, condition: Value, x: Value, updates: Value, *starts: Value) -> Value:
+        if self.combine == "set":
+            idle = Gather(self.axes, self.sizes)(x, *starts)
+        else:
+            idle = x.dtype.type(-0.0 if self.combine == "add" else identity(self.combine, x.dtype))
+        return self(x, select(condition, updates, idle), *starts)
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
         # The compiler may reorder loops, but it runs any one loop in order.

@@ -137,7 +137,7 @@ class Compiled(Wrapper):
                 )
 
     def clear_cache(self) -> None:
-        self._specializations: dict[Hashable, _Specialization] = {}
+        self._specializations: dict[tuple[Any, ...], _Specialization] = {}
         #: The last one used for each structure of the arguments. Its entry checks their types.
         self._recent: dict[Hashable, _Specialization] = {}
         #: The last entry that takes the arguments, and gives the result, with no help from Python.
@@ -305,12 +305,18 @@ def jit(
 
 @transformation
 def checkpoint(
-    fun: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: int | Sequence[int] = ()
+    fun: Callable[..., Any],
+    *,
+    prevent_cse: bool = True,
+    policy: None = None,
+    static_argnums: int | Sequence[int] = (),
 ) -> Callable[..., Any]:
     """`fun`, but reverse mode keeps only its arguments, and recomputes the rest when it needs it.
 
     `prevent_cse=False` permits merging the recomputation with the first run, which is never done.
     """
+    if policy is not None:
+        raise NotImplementedError("checkpoint does not support the argument 'policy'")
 
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         if current_trace() is EAGER:

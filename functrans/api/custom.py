@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 from functrans.api.staging import (
     Staged,
     Subject,
     conform,
+    eval_jaxpr,
     flatten_like,
     parameters,
     results,
+    stage_abstractly,
     strong,
 )
 from functrans.api.transformed import Wrapper
@@ -60,7 +62,8 @@ def bind_custom(
                 )
         if outputs is None or any(t is not None for t in implicit[closed:]):
             plain, more = jvp(body, primals, implicit + [None] * len(explicit))
-            outputs, slopes = outputs or plain, list(map(masks.added, slopes, more))
+            outputs = outputs or plain
+            slopes = [masks.applied(masks.added(*pair)) for pair in zip(slopes, more)]
         return outputs, slopes
 
     return CustomCall(name, body, whole_rule, reverse)(*closure.tracers, *staged.consts, *operands)
@@ -283,3 +286,34 @@ class custom_vjp(_CustomFunction):
             as_derivative(x, var, partial(name, k))
             for k, (x, var) in enumerate(zip(leaves, call.inputs))
         ]
+
+
+def custom_gradient(fun: Callable[..., Any]) -> custom_vjp:
+    """A `custom_vjp` from one function, which returns its result and that result's pullback."""
+
+    def backward(pullback: Callable[[Tree], Tree], cotangent: Tree) -> tuple[Tree, ...]:
+        slopes = pullback(cotangent)
+        return slopes if isinstance(slopes, tuple) else (slopes,)
+
+    function = custom_vjp(wraps(fun)(lambda *args, **kwargs: fun(*args, **kwargs)[0]))
+    function.defvjp(fun, backward)
+    return function
+
+
+def closure_convert(
+    fun: Callable[..., Any], *example_args: Tree
+) -> tuple[Callable[..., Any], list[Value]]:
+    """`fun` with the traced floats that it closes over as further arguments, and their values.
+
+    A custom rule can then give derivatives for those too.
+    """
+    staged, _ = stage_abstractly("closure_convert", fun, (), example_args, {})
+    is_hoisted = [type(x) is Tracer and is_inexact(x) for x in staged.consts]
+    kept, hoisted = partition(is_hoisted, staged.consts)
+    jaxpr, structure, count = staged.jaxpr, staged.structure, len(example_args)
+
+    def converted(*args: Tree) -> Tree:
+        consts = merge(is_hoisted, kept, args[count:])
+        return structure.unflatten(eval_jaxpr(jaxpr, consts, *tree.leaves(args[:count])))
+
+    return converted, hoisted

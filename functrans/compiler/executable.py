@@ -81,7 +81,7 @@ class Program:
         fixed, arguments = flat.invars[: len(self.consts)], flat.invars[len(self.consts) :]
         self.jaxpr = Jaxpr(arguments + fixed, flat.eqns, flat.outvars)
         self.in_types = [var.type for var in arguments]
-        self.block = schedule(self.jaxpr, self.target.vector_bytes)
+        self.block = schedule(self.jaxpr, vector_bytes=self.target.vector_bytes)
         self.text, self.failures, self.linked = write_program(self.block)
 
     def profile(self, arguments: Sequence[Value], runs: int) -> list[tuple[Step, float, float]]:

@@ -12,7 +12,6 @@ import collections
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -230,12 +229,20 @@ class _Fusion:
             self.reader = fresh
         return self.reader, _points(shape, axes, self.reader)
 
-    def sink(self, buffer: Buffer, position: Position, value: Element, *how: Any) -> None:
-        if type(value) is Pair and how and how[0] not in (None, "add"):
-            raise NotImplementedError(f"a complex {how[0]} over many elements cannot be compiled")
+    def sink(
+        self,
+        buffer: Buffer,
+        position: Position,
+        value: Element,
+        combine: str | None = None,
+        *,
+        fresh: bool = False,
+    ) -> None:
+        if type(value) is Pair and combine not in (None, "add"):
+            raise NotImplementedError(f"a complex {combine} over many elements cannot be compiled")
         self.credit(self.reader)
         for offset, part in zip(_offsets(buffer, position), parts(value)):
-            self.reader.sinks.append(Sink(buffer, offset, part, *how))
+            self.reader.sinks.append(Sink(buffer, offset, part, combine, fresh))
 
     def fill(self, buffer: Buffer, source: Var, before: int) -> None:
         operand = _Operand(self, source)
@@ -292,7 +299,8 @@ class _Fusion:
         # A small read of an array that is then updated goes first, so the update can be in place.
         for source in eqn.invars:
             if source in self.overwritten and 2 * var.type.size <= source.type.size:
-                self.stored(var, before := max(before, self.overwritten[source]))
+                before = max(before, self.overwritten[source])
+                self.stored(var, before)
         if var not in self.needed and not self.is_worth_storing(var, plan):
             self.inline(var, plan.element, plan.cost)
             return
@@ -348,7 +356,7 @@ class _Fusion:
         if len(terms) > 1:
             self.choose_layout(var)
         for position, term in terms.items():
-            self.sink(self.buffer(var), position, term, write.combine, True)
+            self.sink(self.buffer(var), position, term, write.combine, fresh=True)
 
     def place_updates(self, eqn: Equation, plan: Updates) -> None:
         (var,) = eqn.outvars
@@ -377,6 +385,8 @@ class _Fusion:
         reuses = plan.reuses if isinstance(plan, Routine) else {}
         if isinstance(plan, Repeat):
             reuses = dict(enumerate(range(len(eqn.invars) - len(outputs), len(eqn.invars))))
+        if isinstance(plan, Branch):
+            reuses = {output: position + 1 for output, position in plan.reuses.items()}
         if isinstance(plan, Routine):
             outputs += map(Buffer, plan.scratch)
         reused = {operand: outputs[output] for output, operand in reuses.items()}
@@ -384,7 +394,7 @@ class _Fusion:
         if isinstance(plan, Routine):
             self.add(Call(plan, inputs, outputs))
         elif isinstance(plan, Repeat):
-            test, body = self.schedule(plan.test), self.schedule(plan.body, carried=True)
+            test, body = self.schedule(plan.test), self.schedule(plan.body, reuses, is_body=True)
             carries = enumerate(body.outputs, len(inputs) - len(outputs))
             twins = {k: Buffer(out.type) for k, out in carries if out is not body.inputs[k]}
             self.add(Loop(test, body, inputs, _arena([test, body]), twins))
@@ -394,7 +404,7 @@ class _Fusion:
             arrays = [(buffer, flag * buffer.type.nbytes // plan.count) for buffer, flag in cut]
             self.add(Parts(body, plan.count, pieces, arrays, _arena([body], pieces)))
         else:
-            cases = [self.schedule(case) for case in plan.cases]
+            cases = [self.schedule(case, plan.reuses) for case in plan.cases]
             self.add(Switch(inputs[0], cases, inputs[1:], outputs, _arena(cases)))
         for operand, buffer in reused.items():
             self.start_as(buffer, eqn.invars[operand], number)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import collections
+from collections.abc import Mapping
 
 from functrans.compiler.steps import Block, Buffer, Copy, Nest, Step
 from functrans.core.index import lookups
@@ -16,13 +17,16 @@ STACK_BUDGET = 2**16
 MAX_BYTES = 2**56
 
 
-def plan(block: Block, carried: bool) -> None:
-    carries = block.inputs[len(block.inputs) - len(block.outputs) :] if carried else []
+def plan(block: Block, reuses: Mapping[int, int], *, may_swap: bool) -> None:
+    replaced = {block.inputs[position] for position in reuses.values()}
     for buffer in block.inputs:
-        buffer.external, buffer.writable = True, buffer in carries
+        buffer.external, buffer.writable = True, buffer in replaced
     _drop_copies(block)
-    targets = carries or [Buffer(buffer.type, external=True) for buffer in block.outputs]
-    _deliver(block, targets)
+    targets = [
+        block.inputs[reuses[output]] if output in reuses else Buffer(buffer.type, external=True)
+        for output, buffer in enumerate(block.outputs)
+    ]
+    _deliver(block, targets, may_swap)
     _allocate(block)
 
 
@@ -53,7 +57,7 @@ def _drop_copies(block: Block) -> None:
     block.steps = kept
 
 
-def _deliver(block: Block, targets: list[Buffer]) -> None:
+def _deliver(block: Block, targets: list[Buffer], may_swap: bool) -> None:
     """Have each result made in its target if that harms no reader, or else copied there last.
 
     A large carry gets a new target instead, which the loop then swaps with the old one.
@@ -66,13 +70,15 @@ def _deliver(block: Block, targets: list[Buffer]) -> None:
             continue
         if result.external and result.writable:
             # Another carry, which may be replaced before this one is.
-            saves.append(Copy(result, result := Buffer(result.type)))
+            saves.append(Copy(result, Buffer(result.type)))
+            result = saves[-1].target
         elif not result.root.external and target not in results:
+            # Its root is external if it is an input, or was already given to an earlier target.
             born, needed = first[result], last.get(target, -1)
             if needed < born or (needed == born and _in_step(block.steps[born], target, result)):
                 result.home = target
                 continue
-            if target.type.nbytes > STACK_BYTES:
+            if may_swap and target.type.nbytes > STACK_BYTES:
                 result.home = targets[position] = Buffer(target.type, external=True)
                 continue
         moves.append(Copy(result, target))

@@ -263,7 +263,8 @@ class _Writer:
             return self.unless_repeated(self.moves[number], copy, new, old, lane)
 
         if place.lanes < x.lanes:
-            # Every lane writes to one place, so the last wins.
+            # Every lane writes to one place, so the last wins. Sums have been added up by now.
+            assert not sink.combine
             x = self.f.lane(x, x.lanes - 1)
         merges = adds or (self.in_place and self.repeats)
         addressing.write(self.f, self.address_of(sink.buffer), place, x, merge if merges else None)

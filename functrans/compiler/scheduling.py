@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from functrans.compiler import memory
@@ -30,16 +30,21 @@ LOOP_RUNS = 400
 
 
 def schedule(
-    jaxpr: Jaxpr, vector_bytes: int, *, carried: bool = False, repeated: bool = False
+    jaxpr: Jaxpr,
+    reuses: Mapping[int, int] = {},
+    *,
+    vector_bytes: int,
+    is_body: bool = False,
+    repeated: bool = False,
 ) -> Block:
-    """If `carried`, the block leaves its results in its last inputs, as a loop's body does."""
-    repeated |= carried
+    """`reuses` maps an output to the input that it replaces, as the carries of a loop's body do."""
+    repeated |= is_body
     block = fuse(jaxpr, partial(schedule, vector_bytes=vector_bytes, repeated=repeated))
     for step in block.steps:
         if isinstance(step, Nest) and repeated:
             step.runs = LOOP_RUNS
     block.steps = _all_planned(block.steps, vector_bytes)
-    memory.plan(block, carried)
+    memory.plan(block, reuses, may_swap=is_body)
     return block
 
 

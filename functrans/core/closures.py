@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -89,7 +90,8 @@ def _referents(x: Any) -> Iterable[Any]:
         # Only a class that was defined inside a function can have closed over anything.
         if "<locals>" in x.__qualname__:
             yield from vars(x).values()
-    else:
-        yield type(x)
-        yield from getattr(x, "__dict__", {}).values()
-        yield from (getattr(x, name, None) for name in getattr(type(x), "__slots__", ()))
+    elif not type(x).__module__.startswith(("numba.", "llvmlite.")):
+        # Not by getattr, which a proxy may answer with anything. Machine code holds no tracer.
+        yield from (
+            gc.get_referents(x) if hasattr(type(x), "__slots__") or type(x).__dictoffset__ else ()
+        )

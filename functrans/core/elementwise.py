@@ -107,6 +107,21 @@ class Select(Elementwise):
         shape = broadcast_shapes(self.name, condition.shape, yes.shape, no.shape)
         return shapes.broadcast_to(yes if condition.variable.literal else no, shape)
 
+    def expand(self, condition: Value, yes: Tracer, no: Tracer) -> Value:
+        """Choosing between an array and an update of it need touch only what is updated."""
+        for new, old in ((yes, no), (no, yes)) if not condition.shape and yes.size > 64 else ():
+            updates, x = [], new
+            while (
+                x.variable is not old.variable and (eqn := x.producer) and eqn.primitive.update_if
+            ):
+                x, *operands = (Tracer(x.recorder, var) for var in eqn.invars)
+                updates.append((eqn.primitive, operands))
+            if updates and x.variable is old.variable:
+                for primitive, operands in reversed(updates):
+                    x = primitive.update_if(condition if new is yes else ~condition, x, *operands)
+                return x
+        return None
+
     def element(self, condition: Expr, yes: Element, no: Element) -> Element:
         return scalar.select(condition, yes, no)
 

@@ -109,6 +109,8 @@ class Branch:
     """The first operand, which is in range, chooses a jaxpr to apply to the others."""
 
     cases: Sequence[Jaxpr]
+    #: Maps an output to the input of the cases whose memory it takes over, and may update.
+    reuses: Mapping[int, int]
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,8 @@ class Primitive:
     prune: Any = None
     #: `(total, cotangent, *operands)` adds the first operand's cotangent to a running total.
     transpose_onto: Any = None
+    #: Marks an update of the first operand. `(condition, *operands)` makes it only on a condition.
+    update_if: Any = None
 
     def __call__(self, *operands: Value) -> Any:
         return current_trace().bind(self, operands)

@@ -40,6 +40,8 @@ def without_effects(primitive: Any) -> Any:
     def stripped(x: Any) -> Any:
         if isinstance(x, tuple) and x and isinstance(x[0], Jaxpr):
             return tuple(map(stripped, x))
+        if hasattr(x, "jaxprs"):
+            return without_effects(x)
         if not isinstance(x, Jaxpr) or not x.effectful:
             return x
         eqns = [eqn._replace(primitive=without_effects(eqn.primitive)) for eqn in x.eqns]

@@ -28,8 +28,9 @@ UNARY = "neg pos abs invert".split()
 _ADVICE = {
     errors.TracerBoolConversionError: "Choose with jnp.where or lax.cond, or loop with "
     "lax.while_loop.",
-    errors.TracerIntegerConversionError: "Shapes must be known while tracing. To index a NumPy "
-    "array with a traced value, write jnp.asarray(array)[index].",
+    errors.TracerIntegerConversionError: "Shapes must be known while tracing. For a slice with a "
+    "traced start, use lax.dynamic_slice. To index a NumPy array with a traced value, write "
+    "jnp.asarray(array)[index].",
     errors.TracerArrayConversionError: "Use functrans.numpy on it. To index a NumPy array with a "
     "traced value, write jnp.asarray(array)[index].",
     errors.ConcretizationTypeError: "Keep it as an array, and use functrans.numpy on it.",

@@ -66,7 +66,7 @@ def _size(jaxpr: Jaxpr) -> int:
 
 def _fused_groups(jaxpr: Jaxpr) -> dict[int, Nest]:
     """By an equation's id, the largest nest that computes it."""
-    block = schedule(jaxpr, native.host().vector_bytes)
+    block = schedule(jaxpr, vector_bytes=native.host().vector_bytes)
     nests = [step for step in block.walk() if isinstance(step, Nest)]
     nests.sort(key=lambda nest: math.prod(nest.extents))
     return {key: nest for nest in nests for key in nest.equations}

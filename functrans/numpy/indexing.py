@@ -138,6 +138,7 @@ class Selection:
         index = index.astype(INDEX, copy=False)
         if self.mode is None:
             message = f"index {{}} is out of bounds for axis {axis} with size {size}"
+            message += '. To allow that, give .at[...] the mode "clip", "fill" or "drop".'
             check = Check(range(-size * self.wrap, size), IndexError, message)
             if type(index) is Tracer:
                 check.on_all(index)

@@ -120,4 +120,15 @@ class Cond(Primitive):
         return Cond(tuple(cases), is_expanded=True)(index, *consts, *operands)
 
     def lower(self, index: Operand, *operands: Operand) -> Plan:
-        return Branch(self.cases)
+        reuses: dict[int, int] = {}
+        for case in self.cases:
+            updated = {
+                eqn.outvars[0]: eqn.invars[0] for eqn in case.eqns if eqn.primitive.update_if
+            }
+            positions = {var: position for position, var in enumerate(case.invars)}
+            for output, var in enumerate(case.outvars):
+                while var in updated:
+                    var = updated[var]
+                if var in positions and positions[var] not in reuses.values():
+                    reuses.setdefault(output, positions[var])
+        return Branch(self.cases, reuses)

@@ -1,6 +1,7 @@
 """Custom rules inside other transforms. Most are wrong on purpose, so that skipping one shows."""
 
 import functools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -165,3 +166,43 @@ def test_a_rule_may_count_its_own_calls():
         return 2 * xs[0], 2 * ts[0]
 
     assert ft.grad(lambda x: double(double(double(x))))(1.0) == 8 and calls == 3
+
+
+def test_a_masked_derivative_of_what_a_mapped_function_closes_over(run):
+    def f(w, flags):
+        gate = lambda t: jnp.where(t > 0, w, 0.0)
+        custom = ft.custom_jvp(gate)
+        custom.defjvp(lambda ts, _: (gate(ts[0]), jnp.zeros(3)))
+        return jnp.sum(ft.vmap(custom)(flags))
+
+    np.testing.assert_array_equal(run(ft.grad(f))(np.ones(3), np.array([1.0, -1, -1])), [1, 1, 1])
+
+
+def test_custom_gradient_closes_over_what_the_forward_pass_made(run):
+    @ft.custom_gradient
+    def product(x, y):
+        doubled = 2 * y
+        return x * y, lambda g: (g * doubled, g * x)
+
+    assert run(ft.grad(product, (0, 1)))(3.0, 5.0) == (10, 3)
+
+
+def test_closure_convert_lets_a_rule_cover_what_was_closed_over(run):
+    @partial(ft.custom_vjp, nondiff_argnums=(0,))
+    def apply(f, x, *more):
+        return f(x, *more)
+
+    apply.defvjp(lambda f, x, k: (f(x, k), None), lambda f, _, g: (g, 7 * g))
+
+    def outer(k):
+        f, hoisted = ft.closure_convert(lambda x: k * x, 2.0)
+        return apply(f, 2.0, *hoisted)
+
+    assert run(ft.value_and_grad(outer))(3.0) == (6, 7)
+
+
+def test_the_pullback_of_a_checkpoint_can_be_transposed():
+    x = np.array([0.5, 1.0])
+    y, pull = ft.vjp(ft.checkpoint(lambda x: jnp.sin(x) * x), x)
+    (pushed,) = ft.linear_transpose(pull, y)((np.ones(2),))
+    np.testing.assert_allclose(pushed, np.cos(x) * x + np.sin(x))

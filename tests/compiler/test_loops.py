@@ -108,3 +108,20 @@ def test_a_batched_loop_runs_in_chunks_with_each_component_adjacent():
     (parts,) = steps(block, Parts)
     (body,) = bodies(parts.body)
     assert parts.count == 32 and body.inputs[-1].type.shape == (3, 128)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda i, s: lax.cond(s[i] > 0, lambda: s.at[i].set(1.0), lambda: s),
+        lambda i, s: jnp.where(s[i] > 0, s.at[i].set(1.0), s),
+        lambda i, s: jnp.where(s[i] <= 0, s, s.at[i].set(0.0).at[i].add(1.0)),
+    ],
+    ids=["cond", "where", "twice"],
+)
+def test_a_conditional_update_of_a_carry_is_in_place(step):
+    sweep = lambda s: lax.fori_loop(0, len(s), step, s)
+    (body,) = bodies(program(sweep, array(1000)).block)
+    assert copied_bytes(body) < 100 and not nests(body)
+    s = np.sin(np.arange(1000.0))
+    np.testing.assert_array_equal(ft.jit(sweep)(s), np.where(s > 0, 1, s))

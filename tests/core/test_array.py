@@ -123,3 +123,27 @@ def test_results_go_into_other_solvers():
 def test_plain_numpy_code_is_differentiable(run):
     f = lambda x: np.sum(np.where(x > 0, np.sin(x), 0) * np.array([2.0, 3.0]))
     check(run(ft.grad(f))(np.array([1.0, -1.0])), [2 * np.cos(1), 0.0])
+
+
+@pytest.mark.parametrize(
+    "method",
+    [lambda x: x.mean(0), lambda x: x.astype(int), lambda x: x.dot(x), lambda x: x.T.flatten()],
+)
+def test_methods_of_a_result_give_results_so_that_augmented_assignment_rebinds(method):
+    first = second = method(jnp.ones((2, 2)))
+    second += 0.5
+    np.testing.assert_array_equal(first, method(np.ones((2, 2))))
+    np.testing.assert_array_equal(second, method(np.ones((2, 2))) + 0.5)
+
+
+def test_a_numpy_scalar_on_the_left_gives_a_result(run):
+    doubled = run(lambda x: (np.float64(2) * x).at[0].set(5))(jnp.ones(2))
+    np.testing.assert_array_equal(doubled, [5, 2])
+
+
+def test_an_operator_defers_to_a_class_of_the_users(run):
+    class Half:
+        def __rmul__(self, x):
+            return x / 2
+
+    np.testing.assert_array_equal(run(lambda x: x * Half())(jnp.ones(2)), [0.5, 0.5])

@@ -92,3 +92,10 @@ def test_a_loop_counter_is_as_weak_as_that_of_range(run):
 def test_a_number_that_does_not_fit_is_refused_as_by_numpy(run):
     with pytest.raises(OverflowError):
         run(lambda x, k: x + k)(np.ones(2, np.int8), 300)
+
+
+def test_the_test_of_a_while_loop_sees_a_weak_carry_as_weak(run):
+    def trips(limit):
+        return lax.while_loop(lambda c: c[0] < limit, lambda c: (c[0] + 0.1, c[1] + 1), (0.0, 0))[1]
+
+    assert run(trips)(np.float32(0.1)) == 1

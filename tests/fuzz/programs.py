@@ -155,7 +155,11 @@ class Writer:
         index, ordered = self.index(x), x.dtype.kind != "c" and self.exact
         method = self.random.choice(["set", "add", "add", *(["max"] * ordered)])
         values = self.partner(self.sample(f"{name}[{index}]").shape, x.dtype)
-        return f"{self.bound}({name}.at[{index}].{method}({values}))"
+        updated = f"{name}.at[{index}].{method}({values})"
+        test = f"fit({self.pick('iu')[0]}, (), 'int64') % 2 == 0"
+        branches = f"lambda: {updated}, lambda: {name}"
+        forms = [updated, f"jnp.where({test}, {name}, {updated})", f"lax.cond({test}, {branches})"]
+        return f"{self.bound}({self.random.choices(forms, [3, 1, 1])[0]})"
 
     def contract(self):
         name, x = self.pick("ifc", rank=1)

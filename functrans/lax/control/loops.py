@@ -76,8 +76,7 @@ def _stage_step(
                 start[position], changed = _as_weak(x) if stays_weak else x, True
             elif before != after and not changed:
                 raise _carry_error(subject, name(position), before, after)
-    start = [strong(x) for x in start]
-    return giving(staged, [x.dtype for x in start]), start, staged.structure
+    return giving(staged, [strong(x).dtype for x in start]), start, staged.structure
 
 
 def _as_weak(x: Value) -> Value:
@@ -123,7 +122,9 @@ def _scan(
         return as_arrays(carry), stacks
     rows = [row_of(x) for x in arrays]
     (body, consts), start, out_structure = _stage_step(subject, step, init, rows)
-    outputs = Scan(body, len(consts), len(start), length, bool(reverse))(*consts, *start, *arrays)
+    outputs = Scan(body, len(consts), len(start), length, bool(reverse))(
+        *consts, *(strong(x) for x in start), *arrays
+    )
     return results(out_structure, outputs)
 
 
@@ -169,7 +170,7 @@ def _while(
             f"{tester} must return one boolean scalar, not {staged.jaxpr.out_types}"
         )
     jaxprs, consts = share_consts([staged.closed, body])
-    return results(structure, While(jaxprs[0], jaxprs[1])(*consts, *start))[0]
+    return results(structure, While(jaxprs[0], jaxprs[1])(*consts, *(strong(x) for x in start)))[0]
 
 
 def while_loop(
