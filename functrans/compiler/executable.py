@@ -57,10 +57,10 @@ def _without_collections() -> Iterator[None]:
 
 
 def _refuse_huge_arrays(jaxpr: Jaxpr) -> None:
-    for primitive, _, outvars in jaxpr.eqns:
+    for primitive, _, outvars, source in jaxpr.eqns:
         for var in outvars:
             if var.type.nbytes > MAX_ARRAY_BYTES:
-                raise MemoryError(f"an array of {var.type} is too large:\n{quote(var.source)}")
+                raise MemoryError(f"an array of {var.type} is too large:\n{quote(source)}")
         for inner in primitive.jaxprs:
             _refuse_huge_arrays(inner)
 
@@ -137,8 +137,7 @@ def _record(type_: ArrayType, shape: np.ndarray, weak: bool) -> Record:
 
 
 def _fail(failures: Sequence[Failure], status: int, detail: int) -> None:
-    error, message = failures[status - 1]
-    raise error(message.format(detail))
+    raise failures[status - 1].exception(detail)
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -19,6 +19,7 @@ from functrans.compiler.steps import Block, Buffer, Call, Copy, Loop, Nest, Part
 from functrans.compiler.strategy import THREADED_WORK
 from functrans.compiler.tasks import parts_task, read_words, write_nest_task, write_words
 from functrans.core.scalar import BOOL, INDEX, constant, parts
+from functrans.core.source import Source, blame
 from functrans.core.tasks import Launch
 
 #: The status with which a program says that a Python exception is already set.
@@ -34,6 +35,11 @@ class Failure(NamedTuple):
 
     error: type[Exception]
     message: str
+    source: Source | None = None
+
+    def exception(self, detail: int) -> Exception:
+        blame(error := self.error(self.message.format(detail)), self.source)
+        return error
 
 
 def write_program(
@@ -65,6 +71,10 @@ class Frame:
         #: Symbols of this program alone, each with its address and the object that owns that.
         self.linked = linked
         self._addresses: dict[Buffer, Address] = {}
+        #: For the buffers in an arena, its address and their offset.
+        self._places: dict[Buffer, tuple[str, int]] = {}
+        #: Where the routine that is being written comes from.
+        self._source: Source | None = None
         self._fuel = f.slot("i64")
         f.do(f"store i64 {POLL_INTERVAL}, ptr {self._fuel}")
 
@@ -78,8 +88,7 @@ class Frame:
 
     def block(self, block: Block, arrays: Sequence[Address], arena: str) -> None:
         self._addresses.update(zip(block.inputs + block.outputs, arrays))
-        for buffer, offset in block.offsets.items():
-            self._addresses[buffer] = Address(self.f.offset(arena, offset), in_arena=True)
+        self._places.update((buffer, (arena, offset)) for buffer, offset in block.offsets.items())
         for step in block.steps:
             if step in self._clocks:
                 self._timed(step)
@@ -102,6 +111,8 @@ class Frame:
 
     def _address(self, buffer: Buffer) -> Address:
         root = buffer.root
+        if root in self._places:
+            return Address(self.f.offset(*self._places[root]), in_arena=True)
         if root not in self._addresses:
             self._addresses[root] = Address(self.f.slot(f"[{root.type.nbytes} x i8]", 16))
         return self._addresses[root]
@@ -113,12 +124,15 @@ class Frame:
         match step:
             case Nest(counters=(), is_full=False):
                 write_nest(self.f, step, self._address)
+            case Nest(counters=()):
+                self._passage(step)
             case Nest():
                 self._nest(step)
             case Copy(source, target):
                 size = target.type.nbytes
                 self.copy(self._address(source).pointer, self._address(target).pointer, size)
             case Call(routine, inputs, outputs):
+                self._source = next((eqn.source for eqn in step.equations.values()), None)
                 routine.emit(self, self._pointers(inputs), self._pointers(outputs))
             case Loop():
                 self._loop(step)
@@ -139,8 +153,23 @@ class Frame:
             return
         inside = {root: inside[root]._replace(pointer=f"%p{k}") for k, root in enumerate(roots)}
         write_nest(f, nest, lambda buffer: inside[buffer.root])
+        self._call(f, pointers)
+
+    def _passage(self, nest: Nest) -> None:
+        """Long straight-line code. It may have thousands of buffers, so it gets the whole arena."""
+        f, names = Function(self.f.module), {}
+
+        def address_of(buffer: Buffer) -> Address:
+            base, offset = self._places.get(buffer.root) or (self._address(buffer).pointer, 0)
+            return Address(f.offset(names.setdefault(base, f"%p{len(names)}"), offset))
+
+        write_nest(f, nest, address_of)
+        self._call(f, list(names))
+
+    def _call(self, f: Function, pointers: Sequence[str]) -> None:
+        """End `f`, whose parameters are %p0 and so on, and call it."""
         f.do("ret void")
-        parameters = ", ".join(f"ptr {address.pointer}" for address in inside.values())
+        parameters = ", ".join(f"ptr %p{k}" for k in range(len(pointers)))
         callee = f.module.define("nest", f, "void", parameters)
         self.f.do(f"call void {callee}({', '.join(f'ptr {pointer}' for pointer in pointers)})")
 
@@ -233,7 +262,7 @@ class Frame:
         self, condition: str, error: type[Exception], message: str, detail: str = "0"
     ) -> None:
         """End the program with `error` if the i1 `condition` holds. `detail` fills the {}."""
-        self.failures.append(Failure(error, message))
+        self.failures.append(Failure(error, message, self._source))
         with self.f.when(condition, rarely=True):
             self.f.do(f"store i64 {detail}, ptr {self._detail}")
             self.f.leave(f"i32 {len(self.failures)}")

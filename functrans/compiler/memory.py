@@ -99,30 +99,46 @@ def _in_step(step: Step, old: Buffer, new: Buffer) -> bool:
 def _allocate(block: Block) -> None:
     """Give each buffer the lowest place that is free throughout its life."""
     first, last = _lifetimes(block.steps)
+    # What long straight-line code leaves for later cannot stay in registers anyway.
+    spilled = {
+        buffer.root
+        for step in block.steps
+        if isinstance(step, Nest) and step.is_full and not step.counters
+        for buffer in step.buffers
+    }
     born, dying = collections.defaultdict(list), collections.defaultdict(list)
     stack = 0
     for buffer, number in first.items():
         size = buffer.type.nbytes
         if buffer.external:
             continue
-        if size <= STACK_BYTES and stack + size <= STACK_BUDGET:
+        if size <= STACK_BYTES and stack + size <= STACK_BUDGET and buffer not in spilled:
             stack += size
         else:
             born[number].append(buffer)
-    taken: list[tuple[int, int]] = []
+    # Where the free gaps start and stop, in turn. The last one has no end.
+    edges = [0]
     for number in range(len(block.steps)):
         for buffer in born[number]:
             # An odd number of lines keeps arrays of round sizes out of each other's cache sets.
-            size, start = (-(-buffer.type.nbytes // ALIGNMENT) | 1) * ALIGNMENT, 0
-            for other_start, other_stop in taken:
-                if start + size <= other_start:
-                    break
-                start = other_stop
-            bisect.insort(taken, (start, start + size))
+            size = (-(-buffer.type.nbytes // ALIGNMENT) | 1) * ALIGNMENT
+            gaps = zip(edges[::2], edges[1::2])
+            start = next((low for low, high in gaps if high - low >= size), edges[-1])
+            _toggle(edges, start, start + size)
             dying[last[buffer]].append((start, start + size))
             block.offsets[buffer] = start
             block.arena_bytes = max(block.arena_bytes, start + size)
         for span in dying[number]:
-            taken.remove(span)
+            _toggle(edges, *span)
     if block.arena_bytes > MAX_BYTES:
         raise MemoryError(f"this function needs {block.arena_bytes} bytes for its temporaries")
+
+
+def _toggle(edges: list[int], start: int, stop: int) -> None:
+    """Take a span that is free, or free one that is taken."""
+    for edge in (start, stop):
+        position = bisect.bisect_left(edges, edge)
+        if edges[position : position + 1] == [edge]:
+            del edges[position]
+        else:
+            edges.insert(position, edge)

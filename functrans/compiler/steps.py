@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 #: LLVM takes quadratic time over one long function, so a nest takes no more code than this.
 MAX_CODE = 3000
+#: A store counts for more, since LLVM orders it against every other access.
+SINK_CODE = 6
 #: The most pieces that work is cut into. It never depends on the number of threads, so neither
 #: does the order in which a sum is taken.
 MAX_PIECES = 32
@@ -92,7 +94,7 @@ class Nest(_Step):
 
     @property
     def is_full(self) -> bool:
-        return self.code > MAX_CODE
+        return self.code + SINK_CODE * len(self.sinks) > MAX_CODE
 
     @property
     def extents(self) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ import numpy as np
 from functrans.core import tree
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
 from functrans.core.settings import debug_nans
-from functrans.core.source import inherited, quote
+from functrans.core.source import blame, inherited
 from functrans.core.trace import PartialTrace, Trace, adopt, current_trace, refuse_new_nans
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value
@@ -33,7 +33,7 @@ def applying_rules() -> Iterator[None]:
             and not hasattr(error, "__notes__")
             and type(error) is not FloatingPointError
         ):
-            error.add_note(f"The operation comes from this line:\n{quote(inherited.get())}")
+            blame(error, inherited.get())
         raise
     finally:
         inherited.reset(token)
@@ -46,9 +46,9 @@ def interpret(
     values = dict(zip(jaxpr.invars, arguments, strict=True))
     with applying_rules():
         for eqn, dead in zip(jaxpr.eqns, jaxpr.last_uses):
-            primitive, invars, outvars = eqn
+            primitive, invars, outvars, source = eqn
             operands = [values[v] if v.literal is None else v.literal for v in invars]
-            inherited.set(outvars[0].source if outvars else None)
+            inherited.set(source)
             if primitive.multiple:
                 values.update(zip(outvars, apply(eqn, operands), strict=True))
             else:

@@ -47,10 +47,7 @@ class Equation(NamedTuple):
     primitive: Primitive
     invars: tuple[Var, ...]
     outvars: tuple[Var, ...]
-
-    @property
-    def source(self) -> Source | None:
-        return self.outvars[0].source if self.outvars else None
+    source: Source | None = None
 
 
 class Jaxpr:
@@ -96,7 +93,7 @@ class Jaxpr:
         """Whether a primitive here, or in a jaxpr that one of them holds, passes `test`."""
         return any(
             test(primitive) or any(inner.contains(test) for inner in primitive.jaxprs)
-            for primitive, _, _ in self.eqns
+            for primitive, *_ in self.eqns
         )
 
     def derived(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -109,7 +106,7 @@ class Jaxpr:
     def _structure(self) -> tuple[Hashable, ...]:
         names: dict[Var, Hashable] = {var: number for number, var in enumerate(self.invars)}
         parts: list[Hashable] = [*self.in_types]
-        for primitive, invars, outvars in (*self.eqns, (None, self.outvars, ())):
+        for primitive, invars, outvars, _ in (*self.eqns, (None, self.outvars, (), None)):
             parts.append(primitive)
             for var in invars:
                 parts.append(names[var] if var.literal is None else literal_key(var.literal))
@@ -171,7 +168,7 @@ def check_jaxpr(jaxpr: Jaxpr) -> None:
             raise TypeError(f"{where} uses a value that is not defined")
 
     define(jaxpr.invars, "the list of inputs")
-    for number, (primitive, invars, outvars) in enumerate(jaxpr.eqns):
+    for number, (primitive, invars, outvars, _) in enumerate(jaxpr.eqns):
         where = f"equation {number} ({primitive.name})"
         use(invars, where)
         for inner in primitive.jaxprs:

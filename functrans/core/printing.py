@@ -27,7 +27,7 @@ def format_jaxpr(jaxpr: Jaxpr, captured: int = 0) -> str:
     def block(jaxpr: Jaxpr, captured: int = 0) -> str:
         inputs = declare(jaxpr.invars)
         lines = [f"{{ lambda {' '.join(inputs[:captured])}; {' '.join(inputs[captured:])}. let"]
-        for primitive, invars, outvars in jaxpr.eqns:
+        for primitive, invars, outvars, _ in jaxpr.eqns:
             settings = " ".join(f"{key}={value}" for key, value in primitive.settings.items())
             operation = f"{primitive.name}[{settings}]" if settings else primitive.name
             lines.append(

@@ -22,9 +22,8 @@ def prune(
             continue
         if primitive.prune is not None and not live.issuperset(eqn.outvars):
             smaller, reads, gives = primitive.prune([var in live for var in eqn.outvars])
-            eqn = Equation(
-                smaller, tuple(compress(eqn.invars, reads)), tuple(compress(eqn.outvars, gives))
-            )
+            invars, outs = compress(eqn.invars, reads), compress(eqn.outvars, gives)
+            eqn = Equation(smaller, tuple(invars), tuple(outs), eqn.source)
         live.update(eqn.invars)
         kept.append(eqn)
     return Jaxpr(jaxpr.invars, kept[::-1], outvars), [var in live for var in jaxpr.invars]

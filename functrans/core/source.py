@@ -43,3 +43,9 @@ def quote(source: Source | None) -> str:
     code, line = source[0], line_of(source)
     text = linecache.getline(code.co_filename, line).strip()
     return f'  File "{code.co_filename}", line {line}, in {code.co_name}\n    {text}'.rstrip()
+
+
+def blame(error: Exception, source: Source | None) -> None:
+    """Add the user's line to an error that is raised after their function has returned."""
+    if source:
+        error.add_note(f"The operation comes from this line:\n{quote(source)}")

@@ -216,7 +216,7 @@ class Trace:
                 outvars = tuple([Var(type_, None, source) for type_ in types])
             else:
                 outvars = (Var(types, None, source),)
-            eqn = self._equations[key] = Equation(primitive, invars, outvars)
+            eqn = self._equations[key] = Equation(primitive, invars, outvars, source)
             for var in outvars:
                 self.producers[var] = eqn
         if primitive.multiple:

@@ -35,8 +35,7 @@ class _Failure(Exception):
     """Makes a program's own exception. Numba calls this class once it is back in Python."""
 
     def __new__(cls, export: int, status: int, detail: int) -> Any:
-        kind, message = _EXPORTS[export].failures[status - 1]
-        error = kind(message.format(detail))
+        error = _EXPORTS[export].failures[status - 1].exception(detail)
         if sys._getframe().f_back is None:
             # With no Python caller this is a worker of a prange, whose exceptions Numba drops.
             lost = f"{error!r} ended one thread's share of a prange, so its results are incomplete"

@@ -96,7 +96,7 @@ class _Monoid:
         (jaxpr, _), _ = stage(self.on_scalars, self.starts, self.starts)
         if len(jaxpr.eqns) != 1 or len(jaxpr.invars) != 2:
             return None
-        primitive, invars, outvars = jaxpr.eqns[0]
+        primitive, invars, outvars, _ = jaxpr.eqns[0]
         is_whole = set(invars) == set(jaxpr.invars) and list(outvars) == list(jaxpr.outvars)
         return primitive if is_whole else None
 

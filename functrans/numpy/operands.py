@@ -29,7 +29,9 @@ def operand(x: Any, dtype: Any = None) -> Value:
     if dtype is not None and type(x) in WEAK_DTYPES:
         return dtype.type(x)
     if isinstance(x, list | tuple | range):
-        x = _assembled(x, dtype) if Tracer in map(type, tree.leaves(x)) else np.array(x, dtype)
+        # NumPy cannot take a tracer, and would drop a mask without a word.
+        is_ours = any(k is Tracer or hasattr(k, "mask") for k in set(map(type, tree.leaves(x))))
+        x = _assembled(x, dtype) if is_ours else np.array(x, dtype)
     elif dtype is not None and isinstance(x, np.ndarray | np.generic) and x.dtype.char in "egG":
         x = x.astype(dtype)
     elif dtype is not None and type(x) is Tracer and x.weak and x.dtype.kind == "i":

@@ -49,11 +49,11 @@ def pull_back(
     for var, cotangent in zip(jaxpr.outvars, cotangents, strict=True):
         accumulate(var, cotangent)
     with applying_rules():
-        for primitive, invars, outvars in reversed(jaxpr.eqns):
+        for primitive, invars, outvars, source in reversed(jaxpr.eqns):
             arriving = [totals.pop(var, None) for var in outvars]
             if all(cotangent is None for cotangent in arriving):
                 continue
-            inherited.set(outvars[0].source)
+            inherited.set(source)
             if not primitive.takes_masks:
                 arriving = [masks.applied(cotangent) for cotangent in arriving]
             operands = [operand(var) for var in invars]

@@ -206,7 +206,7 @@ def _carry_orders(body: Jaxpr, consts: int) -> list[list[int]]:
     # These need an array whole and in order, perhaps to update it in place.
     whole = {
         var
-        for primitive, invars, outvars in body.eqns
+        for primitive, invars, outvars, _ in body.eqns
         if primitive.jaxprs or isinstance(primitive, Scatter | Gather)
         for var in (*invars, *outvars)
     }

@@ -177,7 +177,7 @@ def is_harmless(jaxpr: Jaxpr, mapped: Flags) -> bool:
     return all(
         isinstance(primitive, Broadcast | Reshape)
         or (isinstance(primitive, Elementwise) and (outvars[0] in varying or primitive.cost <= 1))
-        for primitive, _, outvars in jaxpr.eqns
+        for primitive, _, outvars, _ in jaxpr.eqns
     )
 
 

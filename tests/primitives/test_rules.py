@@ -186,7 +186,7 @@ def reached_from(jaxprs):
     """The primitives in these jaxprs, in the jaxprs that they hold, and in their expansions."""
     pending, seen = list(jaxprs), set()
     while pending:
-        for primitive, invars, _ in pending.pop().eqns:
+        for primitive, invars, *_ in pending.pop().eqns:
             if (key := (primitive, *(var.type for var in invars))) not in seen:
                 seen.add(key)
                 pending += primitive.jaxprs

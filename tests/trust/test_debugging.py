@@ -117,10 +117,7 @@ def test_a_traceback_leads_to_a_mistake_that_a_rule_finds(run):
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, ft.grad], ids=["value", "grad"])
-def test_a_traceback_leads_to_an_index_out_of_range(transform, run, request):
-    if run is ft.jit:
-        request.applymarker(pytest.mark.xfail(reason="a compiled check has no line", strict=True))
-
+def test_a_traceback_leads_to_an_index_out_of_range(transform, run):
     def f(x, i):
         y = jnp.sin(x)
         z = y[i]  # the culprit

@@ -185,10 +185,8 @@ def test_what_cannot_be_honoured_is_refused_with_its_cause(kind, use):
     "f",
     [
         lambda x: jnp.add(x, MASKED),
-        pytest.param(
-            lambda x: jnp.array([MASKED, MASKED]),
-            marks=pytest.mark.xfail(reason="lists go to NumPy unchecked", strict=True),
-        ),
+        lambda x: jnp.array([MASKED, MASKED]),
+        lambda x: jnp.sum([[1.0, np.ma.masked]]),
         lambda x: jnp.asarray(MASKED, np.float32),
         lambda x: jnp.stack([x, MASKED]),
         ft.jit(lambda x: x * MASKED),

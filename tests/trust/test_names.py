@@ -34,7 +34,7 @@ def program(name):
 
 
 @pytest.mark.parametrize("name", NAMES, ids=range(len(NAMES)))
-def test_a_name_is_inert(name, tmp_path, monkeypatch):
+def test_a_name_is_inert(name, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("FUNCTRANS_CACHE_DIR", str(tmp_path / "a" / "b"))
     (f, arguments), (plain, plain_arguments) = program(name), program("plain")
     assert f.lower(**arguments(2)).as_text() == plain.lower(**plain_arguments(2)).as_text()
@@ -45,5 +45,6 @@ def test_a_name_is_inert(name, tmp_path, monkeypatch):
         f(**arguments(7))
     with pytest.raises(TypeError, match="str"):
         f(**arguments("seven"))
-    with ft.explain_cache_misses():
+    # pytest-xdist cannot send a report whose log holds a lone surrogate.
+    with ft.explain_cache_misses(), caplog.at_level("ERROR", "functrans"):
         assert f(**arguments(np.int8(1))) == {name: {name: 2.0}}
