@@ -41,7 +41,7 @@ class Function(Elementwise):
 
     @property
     def name(self) -> str:
-        return self.path.rpartition(".")[2]
+        return self.path.rpartition(".")[2].lstrip("_")
 
     @cached_property
     def ufunc(self) -> Any:

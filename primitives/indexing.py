@@ -39,10 +39,12 @@ from functrans.core.shapes import (
     move_axis,
     read_broadcast,
     reshape,
+    transpose,
     zeros,
 )
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
+from functrans.primitives.arithmetic import maximum, minimum
 from functrans.primitives.layout import Iota, iota
 from functrans.primitives.reductions import Max, Min
 
@@ -223,12 +225,27 @@ class Scatter(_Windows):
         return self(x, select(condition, updates, idle), *starts)
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
-        # The compiler may reorder loops, but it runs any one loop in order.
-        batch = updates.shape[: len(updates.shape) - len(x.shape)]
-        if self.combine != "set" or self.unique or len(batch) < 2:
+        # The compiler may reorder loops, but it runs any one loop in order. So all the writes
+        # that can collide have to be along one axis.
+        if self.combine != "set" or self._is_unique(starts):
             return None
-        flat = [reshape(broadcast_to(start, batch), [math.prod(batch)]) for start in starts]
-        return self(x, reshape(updates, (math.prod(batch), *self.window(x.shape))), *flat)
+        rank = len(updates.shape) - len(x.shape)
+        wide = [rank + axis for axis, size in zip(self.axes, self.sizes) if size > 1]
+        if rank + len(wide) < 2:
+            return None
+        colliding = [*range(rank), *wide]
+        shape = tuple(updates.shape[axis] for axis in colliding)
+        places = []
+        for axis, size, start in zip(self.axes, self.sizes, starts):
+            start = reshape(start, start.shape + (1,) * len(wide))
+            if size > 1:
+                start = minimum(maximum(start, INDEX.type(0)), INDEX.type(x.shape[axis] - size))
+                start += iota(shape, colliding.index(rank + axis))
+            places.append(reshape(broadcast_to(start, shape), [math.prod(shape)]))
+        scatter = replace(self, sizes=tuple(min(size, 1) for size in self.sizes))
+        rest = [axis for axis in range(len(updates.shape)) if axis not in colliding]
+        updates = transpose(updates, colliding + rest)
+        return scatter(x, reshape(updates, (math.prod(shape), *scatter.window(x.shape))), *places)
 
     def lower(self, x: Operand, updates: Operand, *starts: Operand) -> Plan:
         combine = None if self.combine == "set" else self.combine

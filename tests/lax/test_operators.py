@@ -248,6 +248,20 @@ def test_cumlogsumexp_at_ties_infinities_and_tails(run):
     close(run(ft.hessian(last))(np.array([2.0, 2.0])), [[0.25, -0.25], [-0.25, 0.25]])
 
 
+@pytest.mark.parametrize("window", [(1, 2), (2, 1), (3, 9), (2, 17)])
+@pytest.mark.parametrize("batch", [(2,), (40,), (3, 7)])
+def test_the_last_of_overlapping_windows_stays(window, batch, run):
+    rng = np.random.default_rng(0)
+    starts, updates = rng.integers(-1, 6, (*batch, 2)), rng.normal(size=batch + window)
+    want = np.zeros((5, 20))
+    for at in np.ndindex(batch):
+        i, j = np.clip(starts[at], 0, np.subtract(want.shape, window))
+        want[i : i + window[0], j : j + window[1]] = updates[at]
+    numbers = lax.ScatterDimensionNumbers((len(batch), len(batch) + 1), (), (0, 1))
+    scatter = lambda *xs: lax.scatter(*xs, numbers, mode="clip")
+    np.testing.assert_array_equal(run(scatter)(np.zeros_like(want), starts, updates), want)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
