@@ -157,7 +157,8 @@ class Frame:
 
     def _passage(self, nest: Nest) -> None:
         """Long straight-line code. It may have thousands of buffers, so it gets the whole arena."""
-        f, names = Function(self.f.module), {}
+        f = Function(self.f.module)
+        names: dict[str, str] = {}
 
         def address_of(buffer: Buffer) -> Address:
             base, offset = self._places.get(buffer.root) or (self._address(buffer).pointer, 0)
