@@ -20,6 +20,7 @@ from functrans.compiler.expansion import expanded
 from functrans.compiler.frame import Failure, write_program
 from functrans.compiler.memory import STACK_BYTES
 from functrans.compiler.scheduling import schedule
+from functrans.compiler.splitting import split
 from functrans.compiler.steps import Copy, Nest, Step
 from functrans.compiler.turns import once
 from functrans.core.array import Array
@@ -98,14 +99,19 @@ class Program:
         typical = np.median(np.diff(samples, axis=0), axis=0)
         return [(step, ns / 1e9, count) for step, (ns, count) in zip(clocks, typical)]
 
+    def library(self) -> Any:
+        """The machine code, which exports "run"."""
+        addresses = {symbol: address for symbol, (address, _) in self.linked.items()}
+        texts = split(self.text, runtime.thread_count())
+        return native.load(texts, ["run"], program_folder(), addresses)
+
     def load(self, weak: Sequence[bool] = (), *, single: bool = False) -> Callable[..., Any]:
         """A builtin that returns a list of frozen Arrays, or with `single` the only one.
 
         It takes C-contiguous arrays, and Python numbers where `weak`. Given anything else, it
         returns NotImplemented. `call_with` converts such arguments.
         """
-        addresses = {symbol: address for symbol, (address, _) in self.linked.items()}
-        library = native.load(self.text, ["run"], program_folder(), addresses)
+        library = self.library()
         types = [*self.in_types, *self.jaxpr.out_types]
         shapes = [np.array(type_.shape, np.intp) for type_ in types]
         fail = partial(_fail, self.failures)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import marshal
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from ctypes import string_at
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from functrans.compiler import cache as disk
 from functrans.compiler.symbols import resolve
-from functrans.compiler.turns import in_turn, once
+from functrans.compiler.turns import in_turn, once, side_by_side
 
 #: A linker keeps 9 KB for each library that it ever loaded, and costs 150 KB itself.
 LIBRARIES_PER_LINKER = 64
@@ -61,7 +64,7 @@ def host() -> Target:
 
 
 @once
-def _machine(target: Target) -> Any:
+def _machine(target: Target, thread: int) -> Any:
     return (
         _llvm()
         .Target.from_triple(target.triple)
@@ -69,12 +72,12 @@ def _machine(target: Target) -> Any:
     )
 
 
-@in_turn
-def _generate(text: str, target: Target, emit: Callable[[Any, Any], Any]) -> Any:
-    llvm, machine = _llvm(), _machine(target)
+@contextmanager
+def _prepared(text: str, machine: Any) -> Iterator[Any]:
+    llvm = _llvm()
     # A context keeps every constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = target.triple, str(machine.target_data)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
         with (
@@ -83,21 +86,45 @@ def _generate(text: str, target: Target, emit: Callable[[Any, Any], Any]) -> Any
         ):
             passes.add_sroa_pass()
             passes.run(module, builder)
-        return emit(machine, module)
+        yield module
 
 
-def object_code(text: str, target: Target) -> bytes:
-    return _generate(text, target, lambda machine, module: machine.emit_object(module))
+def _emit(ffi: Any, machine: Any, module: Any) -> bytes:
+    """`machine.emit_object(module)`, without the lock that lets one thread at a time into llvmlite.
+
+    LLVM itself asks only that threads share neither a context nor a machine.
+    """
+    with ffi.OutputString() as error:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    code = string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
 
 
+@in_turn
+def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
+    """An object file for each module. They are generated side by side."""
+    with ExitStack() as stack:
+        jobs = []
+        for thread, text in enumerate(texts):
+            machine = _machine(target, thread)
+            module = stack.enter_context(_prepared(text, machine))
+            jobs.append(partial(_emit, _llvm().ffi, machine, module))
+        return side_by_side(jobs)
+
+
+@in_turn
 def assembly(text: str, target: Target) -> str:
-    return _generate(text, target, lambda machine, module: machine.emit_assembly(module))
+    machine = _machine(target, 0)
+    with _prepared(text, machine) as module:
+        return machine.emit_assembly(module)
 
 
-def cached_object_code(folder: Path, key: str, write: Callable[[], str]) -> bytes:
-    """Object code for this CPU. `key` must determine the IR that `write` returns."""
-    full_key = f"{host()} {_llvm().llvm_version_info} {key}"
-    return disk.fetch(folder, full_key, lambda: object_code(write(), host()))
+def cached_object_code(folder: Path, texts: Sequence[str]) -> list[bytes]:
+    key = f"{host()} {_llvm().llvm_version_info} {marshal.version} {''.join(texts)}"
+    return marshal.loads(disk.fetch(folder, key, lambda: marshal.dumps(object_code(texts, host()))))
 
 
 @lru_cache(maxsize=1)
@@ -108,10 +135,15 @@ def _linker(generation: int) -> Any:
 
 @in_turn
 def link(
-    code: bytes, exports: Iterable[str], imports: Iterable[str] = (), given: Mapping[str, int] = {}
+    objects: Iterable[bytes],
+    exports: Iterable[str],
+    imports: Iterable[str] = (),
+    given: Mapping[str, int] = {},
 ) -> Any:
     """Load object code. The result maps each export to its address, and owns the memory."""
-    builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+    builder = _llvm().JITLibraryBuilder().add_current_process()
+    for code in objects:
+        builder.add_object_img(code)
     for symbol in imports:
         builder.import_symbol(symbol, given.get(symbol) or resolve(symbol))
     for symbol in exports:
@@ -120,7 +152,9 @@ def link(
     return builder.link(_linker(number // LIBRARIES_PER_LINKER), f"functrans{number}")
 
 
-def load(text: str, exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}) -> Any:
-    """Compile IR, or find it compiled in `folder`, and `link` it with the addresses `given`."""
-    imports = set(re.findall(r'@"(\w+:[^"]+)"', text))
-    return link(cached_object_code(folder, text, lambda: text), exports, imports, given)
+def load(
+    texts: Sequence[str], exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}
+) -> Any:
+    """Compile modules, or find them compiled in `folder`, and `link` them together."""
+    imports = {symbol for text in texts for symbol in re.findall(r'@"(\w+:[^"]+)"', text)}
+    return link(cached_object_code(folder, texts), exports, imports, given)

@@ -49,7 +49,7 @@ def _library() -> Any:
     define_hold(module)
     pool.define_pool(module, native.host().triple)
     library = native.load(
-        module.text(),
+        [module.text()],
         ["enter", "poll", "call_back", "hold_blas", "blas", "share", "pool"],
         kernel_folder(),
     )

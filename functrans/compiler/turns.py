@@ -9,8 +9,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -61,6 +62,28 @@ def in_turn(function: Callable[P, T]) -> Callable[P, T]:
                     raise KeyboardInterrupt
 
     return locked
+
+
+def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """Run the first job here, and each other one on a thread. Call it `in_turn`, for them all.
+
+    `ThreadPoolExecutor` would refuse the jobs once the main thread has ended.
+    """
+    outcomes: list[Future[T]] = [Future() for _ in jobs]
+
+    def run(position: int) -> None:
+        try:
+            outcomes[position].set_result(jobs[position]())
+        except BaseException as error:
+            outcomes[position].set_exception(error)
+
+    with ExitStack() as running:
+        for position in range(1, len(jobs)):
+            thread = threading.Thread(target=run, args=(position,))
+            thread.start()
+            running.callback(thread.join)
+        run(0)
+    return [outcome.result() for outcome in outcomes]
 
 
 def once(function: Callable[..., T]) -> Callable[..., T]:

@@ -16,9 +16,7 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
 from functrans.api.staging import Subject, stage_abstractly
-from functrans.compiler import native
 from functrans.compiler.addressing import MARGIN
-from functrans.compiler.cache import program_folder
 from functrans.compiler.executable import Program
 from functrans.compiler.frame import Failure
 from functrans.compiler.memory import ALIGNMENT
@@ -98,8 +96,7 @@ class _Export:
             for name, type_ in zip(subject.names(dict(enumerate(examples))), self.in_types)
         ]
         self.arena_bytes = program.block.arena_bytes
-        addresses = {symbol: address for symbol, (address, _) in self.linked.items()}
-        self.library = native.load(program.text, ["run"], program_folder(), addresses)
+        self.library = program.library()
         _EXPORTS.append(self)
 
     def _misfit(self, name: str, type_: ArrayType, axis: int) -> int:

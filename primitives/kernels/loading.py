@@ -39,5 +39,5 @@ def load(factory: str, *arguments: str) -> Any:
     with _lock:
         if name not in _libraries:
             text = disk.fetch(folder, f"{_fingerprint()} {name}", build).decode()
-            _libraries[name] = native.load(text, ["kernel"], folder)
+            _libraries[name] = native.load([text], ["kernel"], folder)
         return _libraries[name]

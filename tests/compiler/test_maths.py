@@ -87,7 +87,7 @@ def map_text(name, dtype, lanes):
 def library(name, dtype):
     text = map_text(name, dtype, native.host().vector_bytes // dtype.itemsize)
     imports = [f"{kind}:numpy.{name}:{2 * dtype.char}" for kind in ("ufunc", "ufunc_data")]
-    code = native.object_code(text, native.host())
+    code = native.object_code([text], native.host())
     return native.link(code, [f"map_{name}"], [symbol for symbol in imports if symbol in text])
 
 

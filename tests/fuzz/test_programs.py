@@ -49,4 +49,4 @@ def test_code_is_generated_for_other_cpus(target):
         source, arguments, _ = random_program(random.Random(seed))
         exec(source, scope := dict(NAMESPACE))
         program = Program(*ft.make_jaxpr(scope["f"])(*arguments), target)
-        assert native.object_code(program.text, target).startswith(b"\x7fELF")
+        assert native.object_code([program.text], target)[0].startswith(b"\x7fELF")

@@ -78,8 +78,8 @@ def test_another_cpus_entry_is_not_run(change, builds, monkeypatch):
     other = dataclasses.replace(native.host(), **change)
     with monkeypatch.context() as patch:
         patch.setattr(native, "host", lambda: other)
-        native.cached_object_code(cache.program_folder(), "key", lambda: "")
-    native.cached_object_code(cache.program_folder(), "key", lambda: "")
+        native.cached_object_code(cache.program_folder(), [""])
+    native.cached_object_code(cache.program_folder(), [""])
     assert [target for _, target in builds] == [other, native.host()]
 
 

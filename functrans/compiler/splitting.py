@@ -1,0 +1,42 @@
+"""Deals a program's functions out among several modules, so that threads can compile them."""
+
+from __future__ import annotations
+
+import re
+
+#: Each module costs LLVM a few milliseconds whatever is in it, as about 100 lines do.
+LINES_PER_MODULE = 200
+
+_HEAD = re.compile(r"define internal (.+? (@\w+\.\d+)\(.*\)) nounwind")
+_NAME = re.compile(r"@\w+\.\d+")
+
+
+def split(text: str, most: int) -> list[str]:
+    """Up to `most` modules of similar length, which linked together are the `ir.Module` `text`."""
+    *functions, declarations = text.split("\n\n")
+    lines = {function: function.count("\n") for function in functions}
+    total, longest = sum(lines.values()), max(lines.values())
+    count = min(most, len(functions), 1 + (total - longest) // LINES_PER_MODULE)
+    shares: list[list[str]] = [[] for _ in range(count)]
+    loads = [0] * count
+    for function in sorted(functions, key=lines.__getitem__, reverse=True):
+        lightest = loads.index(min(loads))
+        shares[lightest].append(function)
+        loads[lightest] += lines[function]
+
+    bodies = ["\n\n".join(share) for share in shares]
+    signatures = [{name: head for head, name in _HEAD.findall(body)} for body in bodies]
+    needs = [set(_NAME.findall(body)) - set(own) for body, own in zip(bodies, signatures)]
+    everyone = {name: head for own in signatures for name, head in own.items()}
+    wanted = set().union(*needs)
+
+    def exposed(head: re.Match[str]) -> str:
+        return head[0].replace(" internal", "", 1) if head[2] in wanted else head[0]
+
+    return [
+        "\n".join(
+            [_HEAD.sub(exposed, body), *(f"declare {everyone[name]}" for name in sorted(need))]
+        )
+        + f"\n{declarations}"
+        for body, need in zip(bodies, needs)
+    ]
