@@ -187,6 +187,7 @@ def _method(name: str) -> Callable[..., Any]:
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
         frozen = not self.flags.writeable
         needs_ours = kwargs.keys() & _OUR_KEYWORDS or _holds_tracer([*args, *kwargs.values()])
+        needs_ours = needs_ours or kwargs.get("mode") in _OUR_MODES
         if plain is None or needs_ours or (frozen and name == "sort"):
             return METHODS[name](self, *args, **kwargs)
         result = plain(self.view(np.ndarray), *args, **kwargs)
@@ -201,10 +202,11 @@ def _method(name: str) -> Callable[..., Any]:
 _WRITERS = {"numpy", "scipy", "matplotlib", "pandas", "sklearn", "dask", "numba"}
 _OUR_KEYWORDS = {"correction", "descending", "fill_value", "method", "precision", "size"}
 _OUR_KEYWORDS |= {"preferred_element_type", "promote_integers", "total_repeat_length"}
+_OUR_MODES = ("drop", "fill", "promise_in_bounds")
 _PLAIN = (np.ndarray, Array)
 _METHODS = """all any argmax argmin argsort astype choose clip compress conj conjugate cumprod
-cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round searchsorted sort std
-sum take trace var"""
+cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round searchsorted sort
+squeeze std sum take trace var"""
 
 for _name in ARITHMETIC + COMPARISONS + UNARY + [f"r{name}" for name in ARITHMETIC]:
     setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))

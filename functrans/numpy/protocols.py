@@ -18,6 +18,8 @@ from functrans.numpy.operands import operand
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft", "scipy.special")
 _RENAMED = {"a_min": "min", "a_max": "max"}
+#: Arguments that NumPy lacks, and whose defaults are not what it does.
+_AS_NUMPY_DOES = {"symmetrize_input": False}
 _LAYOUT = ("order", "subok")
 #: Arguments that choose a memory layout or an algorithm, and that no value depends on.
 _WITHOUT_EFFECT: dict[str, Sequence[str]] = {
@@ -98,7 +100,7 @@ def _translated(function: Any) -> Callable[..., Any] | None:
     def call(*args: Any, **kwargs: Any) -> Any:
         if not takes_more:
             args, kwargs = (), {**dict(zip(their_order, args)), **kwargs}
-        passed = {}
+        passed = {name: value for name, value in _AS_NUMPY_DOES.items() if name in mine}
         for name, value in kwargs.items():
             default = theirs[name].default if name in theirs else inspect.Parameter.empty
             if name in ignored or value is np._NoValue:

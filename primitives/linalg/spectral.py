@@ -35,6 +35,7 @@ from functrans.primitives.linalg.matrices import (
     conj,
     diagonal,
     hermitian,
+    identity_like,
     largest,
     matmul,
     on_diagonal,
@@ -91,6 +92,19 @@ def _mixing(t: Value, gaps: Value, values: Value) -> Value:
 
 def _gaps(values: Value) -> Value:
     return as_row(values) - as_column(values)
+
+
+def _nan_if_defective(w: Value, v: Value) -> Value:
+    """1 for each eigenvalue, but NaN for one that shares its vector with another.
+
+    Its slope is infinite. Rounding leaves huge finite ones instead, whose sum is noise.
+    """
+    eps, one = np.finfo(w.dtype).eps, w.dtype.type(1)
+    # How much an eigenvalue magnifies a change in the matrix.
+    condition = as_column(largest(solve(v, identity_like(v))))
+    is_blurred = abs(_gaps(w)) <= condition * as_matrix(largest(w)) * (RESOLUTION * eps)
+    is_shared = is_blurred & ~on_diagonal(v.shape) & (condition > eps**-0.25)
+    return select(total(convert(is_shared, w.dtype)) == 0, one, one * np.nan)
 
 
 @dataclass(frozen=True)
@@ -160,6 +174,7 @@ class Eig(_Spectral):
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
         w, v = Eig(True)(*primals)
         turned = solve(v, matmul(convert(tangents[0], v.dtype), v))
+        turned = turned * as_column(_nan_if_defective(stop_gradient(w), stop_gradient(v)))
         if not self.vectors or not v.shape[-1]:
             return [w, v][: 1 + self.vectors], [diagonal(turned), None][: 1 + self.vectors]
         rows, moved = swap(v), swap(matmul(v, _mixing(turned, _gaps(w), w)))

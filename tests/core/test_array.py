@@ -147,3 +147,8 @@ def test_an_operator_defers_to_a_class_of_the_users(run):
             return x / 2
 
     np.testing.assert_array_equal(run(lambda x: x * Half())(jnp.ones(2)), [0.5, 0.5])
+
+
+def test_methods_of_a_result_take_jaxs_forms():
+    assert jnp.ones((2, 1)).squeeze().at[0].set(5).tolist() == [5, 1]
+    assert np.isnan(jnp.ones(2).take(5, mode="fill"))

@@ -54,3 +54,16 @@ def test_matrix_function_at_repeated_eigenvalues_is_never_silently_wrong(run):
 
     g = float(run(ft.grad(entry_of_square))(0.0))
     assert not math.isfinite(g) or g == pytest.approx(6.0)
+
+
+@pytest.mark.parametrize("derivative", [ft.jacfwd, ft.jacrev])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_defective_eigenvalues_are_never_silently_wrong(derivative, dtype, run):
+    trace_of_square = run(derivative(lambda a: jnp.sum(jnp.linalg.eigvals(a) ** 2).real))
+    jordan, nilpotent, critically_damped = [[1, 1], [0, 1]], [[0, 1], [0, 0]], [[0, 1], [-1, -2]]
+    for a in np.array([jordan, nilpotent, critically_damped], dtype):
+        g = trace_of_square(a)
+        assert not np.isfinite(g).all() or np.allclose(g, 2 * a.T)
+    # Equal values with vectors of their own, and nearly parallel vectors of distinct values.
+    for a in np.array([[[3, 0], [0, 3]], [[1, 1000], [0, 2]]], dtype):
+        close(trace_of_square(a), 2 * a.T, rtol=1e-3, atol=1e-3)

@@ -111,3 +111,11 @@ def test_inverting_a_traced_python_flag_negates_it():
     check(ft.jit(lambda n: ~n)(5), -6)
     early = ft.lax.fori_loop(0, 5, lambda i, count: count + jnp.where(~(i > 2), 1, 0), 0)
     check(early, 3)
+
+
+@pytest.mark.parametrize(
+    "f", [np.linalg.cholesky, np.linalg.eigvalsh, lambda a: np.linalg.eigh(a, "U")[0]]
+)
+def test_numpys_own_functions_read_one_triangle_of_a_tracer(f):
+    a = np.array([[4.0, 0.5], [1.0, 3.0]])
+    np.testing.assert_allclose(ft.jit(f)(a), f(a), rtol=1e-14)
