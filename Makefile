@@ -36,5 +36,5 @@ $(BIN)/pip:
 
 # Each target installs only the extra that it needs.
 $(VENV)/has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
 	touch $@
