@@ -9,8 +9,11 @@ from pathlib import Path
 from bench import (
     bandwidth,
     compare,
+    distributed,
     growth,
     held_out,
+    interop,
+    length,
     loops,
     memory,
     results,
@@ -30,6 +33,9 @@ PARTS = {
     "bandwidth": bandwidth.measure,
     "rivals": rivals.measure,
     "loops": loops.measure,
+    "length": length.measure,
+    "interop": interop.measure,
+    "distributed": distributed.measure,
 }
 
 

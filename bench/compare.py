@@ -13,6 +13,7 @@ TITLES = {
     "main": "Main workloads",
     "functions": "Single functions",
     "further": "Further workloads",
+    "fresh": "Fresh workloads",
 }
 RUN_RATIO, FIRST_RATIO = "run ratio", "first ratio"
 METHOD = (

@@ -1,4 +1,4 @@
-"""`sum_over` on one Dask worker against two. It needs the `dask` extra."""
+"""`sum_over` on one Dask worker against two."""
 
 from __future__ import annotations
 

@@ -1,11 +1,15 @@
-"""Run time and first call beside JAX, for the workloads of `further.py`."""
+"""Run time and first call beside JAX, for the workloads of `further.py` and `fresh.py`."""
 
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 from bench.compare import beside_jax
-from bench.tables import run_alone
+from bench.tables import Table, run_alone
 
-measure = partial(beside_jax, "further")
+
+def measure(prefixes: Sequence[str]) -> Iterator[Table]:
+    yield from beside_jax("further", prefixes)
+    yield from beside_jax("fresh", prefixes)
+
 
 if __name__ == "__main__":
     run_alone(measure, __doc__)

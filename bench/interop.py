@@ -1,7 +1,6 @@
-"""What a call across the border with Numba costs, and a progress bar: python -m bench.interop"""
+"""What a call across the border with Numba costs, and a progress bar."""
 
 import io
-import sys
 import timeit
 
 import numba
@@ -9,10 +8,18 @@ import numpy as np
 
 import functrans as ft
 import functrans.numpy as jnp
+from bench.tables import Table, run_alone
 from functrans import interop, lax
 
 CALLS = 1_000_000
 LIMIT_NS = 200
+ROWS = ("to_numba", "from_numba", "progress_bar")
+METHOD = (
+    "Nanoseconds for one step of a long loop. `to_numba` is an `@njit` loop that calls the "
+    "gradient of Rosenbrock's function of three numbers, beside that gradient written in Numba, "
+    f"and must stay under {LIMIT_NS}. The others are a compiled `fori_loop` that turns a point, "
+    "beside the plain loop."
+)
 
 
 def rosenbrock(x):
@@ -51,24 +58,34 @@ def iterated(step, loop=lax.fori_loop, **options):
     return ft.jit(lambda: loop(0, CALLS, lambda _, x: step(x), jnp.ones(2), **options))
 
 
-def compare(title, ours, other, reference):
-    np.testing.assert_allclose(ours(), reference(), rtol=1e-7)
-    a, b = (min(timeit.repeat(f, number=1, repeat=7)) / CALLS * 1e9 for f in (ours, reference))
-    print(f"{title:34}{a:7.1f} ns    {other:24}{b:7.1f} ns    ratio {a / b:.2f}")
-    return a
-
-
-def main():
-    exported = interop.to_numba(ft.grad(rosenbrock), np.ones(3))
-    cost = compare("to_numba gradient", descent(exported), "by hand in Numba", descent(by_hand))
+def pairs():
+    """For each row, a loop that crosses a border and the same loop with no border."""
     fused = lambda x: jnp.stack([0.6 * x[0] - 0.8 * x[1], 0.8 * x[0] + 0.6 * x[1]])
-    kernel = interop.from_numba(turn, lambda x: x)
-    compare("from_numba kernel in a loop", iterated(kernel), "the same, fused", iterated(fused))
+    exported = interop.to_numba(ft.grad(rosenbrock), np.ones(3))
+    imported = interop.from_numba(turn, lambda x: x)
     watched = iterated(fused, ft.debug.fori_loop, file=io.StringIO())
-    compare("a step with a progress bar", watched, "without", iterated(fused))
-    if cost >= LIMIT_NS:
-        sys.exit(f"a to_numba call takes {cost:.0f} ns, and the limit is {LIMIT_NS}")
+    loops = [
+        (descent(exported), descent(by_hand)),
+        (iterated(imported), iterated(fused)),
+        (watched, iterated(fused)),
+    ]
+    return dict(zip(ROWS, loops))
+
+
+def measure(prefixes):
+    if not (names := [name for name in ROWS if name.startswith(tuple(prefixes) or "")]):
+        return
+    table = Table("Numba both ways, and a progress bar", METHOD, ["ns", "reference ns"])
+    loops = pairs()
+    for name in names:
+        with table.attempt(name):
+            np.testing.assert_allclose(*(loop() for loop in loops[name]), rtol=1e-7)
+            best = [min(timeit.repeat(loop, number=1, repeat=7)) for loop in loops[name]]
+            table.rows[name] = [seconds / CALLS * 1e9 for seconds in best]
+    cost = table.figures("ns").get("to_numba", 0)
+    table.claim(cost < LIMIT_NS, f"a to_numba call takes {cost:.0f} ns")
+    yield table
 
 
 if __name__ == "__main__":
-    main()
+    run_alone(measure, __doc__)

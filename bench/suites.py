@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from bench import functions, further, workloads
+from bench import fresh, functions, further, workloads
 
 SUITES: dict[str, dict[str, Callable]] = {
     suite: {
@@ -12,7 +12,12 @@ SUITES: dict[str, dict[str, Callable]] = {
         for name, workload in vars(module).items()
         if name.startswith(("core_", "loop_", "linalg_", "function_"))
     }
-    for suite, module in [("main", workloads), ("functions", functions), ("further", further)]
+    for suite, module in [
+        ("main", workloads),
+        ("functions", functions),
+        ("further", further),
+        ("fresh", fresh),
+    ]
 }
 
 
