@@ -202,6 +202,7 @@ def _method(name: str) -> Callable[..., Any]:
 _WRITERS = {"numpy", "scipy", "matplotlib", "pandas", "sklearn", "dask", "numba"}
 _OUR_KEYWORDS = {"correction", "descending", "fill_value", "method", "precision", "size"}
 _OUR_KEYWORDS |= {"preferred_element_type", "promote_integers", "total_repeat_length"}
+_OUR_KEYWORDS |= {"device", "indices_are_sorted", "unique_indices"}
 _OUR_MODES = ("drop", "fill", "promise_in_bounds")
 _PLAIN = (np.ndarray, Array)
 _METHODS = """all any argmax argmin argsort astype choose clip compress conj conjugate cumprod

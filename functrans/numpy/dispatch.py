@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
+from functrans.core.source import result_is_dropped
 from functrans.core.tracer import COMPARISONS, METHODS, OPERATORS, PROPERTIES, Tracer
 from functrans.core.types import PYTHON_TYPES, Value
 from functrans.numpy import bits, indexing, namespace, protocols, ufuncs
@@ -20,7 +21,7 @@ _OPERATORS = {
 }  # fmt: skip
 
 _METHODS = """all any argmax argmin argpartition argsort astype choose clip conj conjugate
-copy cumprod cumsum diagonal dot max mean min nonzero prod ptp ravel repeat round searchsorted sort
+copy cumprod cumsum diagonal dot max mean min nonzero prod ptp ravel repeat round searchsorted
 squeeze std sum swapaxes take trace var""".split()
 
 
@@ -62,6 +63,12 @@ def install(jnp: ModuleType) -> None:
             raise ValueError(f"the Array API version {version!r} is not in {namespace.VERSIONS}")
         return jnp
 
+    def sort(x: Value, *args: Any, **options: Any) -> Value:
+        # NumPy's method sorts in place, and JAX's returns a copy.
+        if result_is_dropped():
+            raise TypeError("this array cannot be sorted in place. Write x = np.sort(x).")
+        return jnp.sort(x, *args, **options)
+
     # The bare functions save a call over the ufunc objects.
     OPERATORS.update(
         {
@@ -81,6 +88,7 @@ def install(jnp: ModuleType) -> None:
         compress=lambda x, condition, *args, **kwargs: jnp.compress(condition, x, *args, **kwargs),
         flatten=jnp.ravel,
         reshape=lambda x, *shape, **options: jnp.reshape(x, _unpacked(shape), **options),
+        sort=sort,
         to_device=_to_device,
         tobytes=lambda x, order="C": x.concrete("tobytes()").tobytes(order),
         transpose=lambda x, *axes: jnp.transpose(x, _unpacked(axes) if axes else None),

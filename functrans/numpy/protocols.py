@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,11 +15,10 @@ from functrans.core.errors import TracerArrayConversionError
 from functrans.core.tracer import Tracer
 from functrans.numpy import ufunc_objects
 from functrans.numpy.operands import operand
+from functrans.primitives.linalg.matrices import hermitian
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft", "scipy.special")
 _RENAMED = {"a_min": "min", "a_max": "max"}
-#: Arguments that NumPy lacks, and whose defaults are not what it does.
-_AS_NUMPY_DOES = {"symmetrize_input": False}
 _LAYOUT = ("order", "subok")
 #: Arguments that choose a memory layout or an algorithm, and that no value depends on.
 _WITHOUT_EFFECT: dict[str, Sequence[str]] = {
@@ -84,6 +83,18 @@ def _positional(parameters: Any) -> list[str]:
     return [p.name for p in parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
+def _undo_jaxs_defaults(function: Any, mine: Mapping[str, Any], passed: dict[str, Any]) -> None:
+    """NumPy reads one triangle where JAX averages both, and keeps smaller singular values."""
+    if "symmetrize_input" in mine:
+        passed["symmetrize_input"] = False
+    if passed.get("hermitian"):
+        matrix = next(iter(mine))
+        if len(shape := passed[matrix].shape) > 1 and shape[-2] == shape[-1]:
+            passed[matrix] = hermitian(operand(passed[matrix]))
+    if function is np.linalg.pinv and passed.get("rcond") is None and "rtol" not in passed:
+        passed["rcond"] = 1e-15
+
+
 @cache
 def _translated(function: Any) -> Callable[..., Any] | None:
     """Our version of `function`, taking arguments by NumPy's names and in NumPy's order."""
@@ -100,7 +111,7 @@ def _translated(function: Any) -> Callable[..., Any] | None:
     def call(*args: Any, **kwargs: Any) -> Any:
         if not takes_more:
             args, kwargs = (), {**dict(zip(their_order, args)), **kwargs}
-        passed = {name: value for name, value in _AS_NUMPY_DOES.items() if name in mine}
+        passed = {}
         for name, value in kwargs.items():
             default = theirs[name].default if name in theirs else inspect.Parameter.empty
             if name in ignored or value is np._NoValue:
@@ -111,6 +122,7 @@ def _translated(function: Any) -> Callable[..., Any] | None:
                 raise NotImplementedError(
                     f"numpy.{function.__name__} does not support {name!r} on traced values"
                 )
+        _undo_jaxs_defaults(function, mine, passed)
         for name in my_order[len(args) :]:
             if name not in passed:
                 break

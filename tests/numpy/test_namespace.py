@@ -114,8 +114,32 @@ def test_inverting_a_traced_python_flag_negates_it():
 
 
 @pytest.mark.parametrize(
-    "f", [np.linalg.cholesky, np.linalg.eigvalsh, lambda a: np.linalg.eigh(a, "U")[0]]
+    "f",
+    [
+        np.linalg.cholesky,
+        np.linalg.eigvalsh,
+        lambda a: np.linalg.eigh(a, "U")[0],
+        lambda a: np.linalg.svd(a, hermitian=True)[1],
+        lambda a: np.linalg.pinv(a, hermitian=True),
+    ],
 )
 def test_numpys_own_functions_read_one_triangle_of_a_tracer(f):
     a = np.array([[4.0, 0.5], [1.0, 3.0]])
     np.testing.assert_allclose(ft.jit(f)(a), f(a), rtol=1e-14)
+
+
+def test_numpys_own_pinv_keeps_its_cutoff():
+    np.testing.assert_allclose(ft.jit(np.linalg.pinv)(np.diag([1, 3e-15])), np.diag([1, 1 / 3e-15]))
+
+
+@pytest.mark.parametrize("transform", [ft.jit, ft.grad, lambda f: lambda x: f(jnp.asarray(x))])
+def test_a_sort_in_place_raises_rather_than_doing_nothing(transform):
+    def smallest(x):
+        y = x * 2
+        y.sort()
+        return y[0]
+
+    x = np.array([3.0, 1.0, 2.0])
+    with pytest.raises(TypeError, match="in place"):
+        transform(smallest)(x)
+    assert ft.jit(lambda x: (x * 2).sort()[0])(x) == 2
