@@ -18,6 +18,7 @@ import numpy as np
 OUTPUT = Path(__file__).parents[1] / "functrans/compiler/maths/coefficients.py"
 NODES = 300
 mp.mp.dps = 120
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 
 
 class Fit(NamedTuple):
@@ -43,6 +44,11 @@ def odd(formula: str, exact: Callable, stop: float, tolerance: float = 0.1) -> F
 def erfinv_ratio(w: mp.mpf) -> mp.mpf:
     x = mp.sqrt(-mp.expm1(-w))
     return mp.erfinv(x) / x
+
+
+def stirling_remainder(u: mp.mpf) -> mp.mpf:
+    x = 1 / u
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
 
 
 def fits(dtype: type) -> dict[str, Fit]:
@@ -98,6 +104,27 @@ def fits(dtype: type) -> dict[str, Fit]:
             "erfinv(x) / x = √w + P(√w - 4), for the larger w",
             *(erfinv_ratio, mp.sqrt, one, lambda w: mp.sqrt(w) - 4, 7, 36.1 if double else 16),
             tolerance=0.3,
+        ),
+        "LOG_GAMMA": Fit(
+            "log Γ(2 + z) = z (z + 1) P(z + 1/4)",
+            *(lambda z: mp.loggamma(2 + z), zero, lambda z: z * (z + 1), lambda z: z + 0.25),
+            *(-1, 0.5),
+            tolerance=0.5,
+        ),
+        "STIRLING": Fit(
+            "log Γ(x) = (x - 1/2) log(x) - x + log(2π) / 2 + u P(u²), with u = 1 / x",
+            *(stirling_remainder, zero, same, square, 0, 1 / 3.5),
+            size=one,
+        ),
+        "DIGAMMA": Fit(
+            "ψ(x) = (x - root) P(x - 5/4) / (x (x + 1))",
+            *(mp.digamma, zero, lambda x: (x - DIGAMMA_ROOT) / (x * (x + 1)), lambda x: x - 1.25),
+            *(0, 2.5),
+            tolerance=0.5,
+        ),
+        "DIGAMMA_TAIL": Fit(
+            "ψ(x) = log(x) + u P(u), with u = 1 / x",
+            *(lambda u: mp.digamma(1 / u), lambda u: -mp.log(u), same, same, 0, 1 / 2.5),
         ),
     }
 

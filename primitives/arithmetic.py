@@ -235,39 +235,6 @@ def _extremum(beats: Callable[[Any, Any], Expr], op: str) -> Callable[[Any, Any]
     return element
 
 
-def _floor_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
-    """NumPy's results where the machine traps: a zero divisor, or the least integer over -1."""
-    signed = x.dtype.kind == "i"
-    traps = y.eq(0) | y.eq(-1) if signed else y.eq(0)
-    divisor = scalar.select(traps, 1, y)
-    quotient, rest = x / divisor, x % divisor
-    if signed:
-        overshot = rest.ne(0) & ((rest ^ divisor) < 0)
-        quotient = scalar.select(y.eq(-1), -x, quotient - overshot.cast(x.dtype))
-        rest = scalar.select(overshot, rest + divisor, rest)
-    return scalar.select(y.eq(0), 0, quotient), rest
-
-
-def _floor_divide(x: Expr, y: Expr) -> Element:
-    if x.dtype.kind == "f":
-        return scalar.ufunc("numpy.floor_divide", (x, y), x.dtype)
-    return _floor_divmod(x, y)[0]
-
-
-class Remainder(Elementwise):
-    ufunc = np.remainder
-    kinds = "iuf"
-    cost = 20
-
-    def element(self, x: Expr, y: Expr) -> Element:
-        if x.dtype.kind == "f":
-            return scalar.ufunc("numpy.remainder", (x, y), x.dtype)
-        return _floor_divmod(x, y)[1]
-
-    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
-        return t * -floor_divide(*operands) if position else t
-
-
 def _shift(shift: Callable[[Expr, Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
     def element(x: Expr, count: Expr) -> Expr:
         # A count past the width is poison in LLVM. In NumPy it shifts every bit out.
@@ -378,12 +345,11 @@ class StopGradient(Elementwise):
 
 
 negative, subtract, multiply, divide, direction = Neg(), Sub(), Mul(), Div(), Direction()
-absolute, remainder, stop_gradient = Abs(), Remainder(), StopGradient()
+absolute, stop_gradient = Abs(), StopGradient()
 conj, imag, make_complex = Conj(), Imag(), Complex()
 
 maximum = Extremum(np.maximum, "biufc", _extremum(lambda x, y: y <= x, "max"))
 minimum = Extremum(np.minimum, "biufc", _extremum(lambda x, y: x <= y, "min"))
-floor_divide = Formula(np.floor_divide, "iuf", _floor_divide)
 sign = Formula(np.sign, "iuf", _sign)
 floor, ceil, trunc, rint = map(_rounding, (np.floor, np.ceil, np.trunc, np.rint))
 

@@ -17,6 +17,7 @@ from functrans.core.elementwise import Elementwise, convert, select
 from functrans.core.scalar import Element, Expr, Pair, part_dtype
 from functrans.core.trace import eagerly
 from functrans.core.types import Value
+from functrans.primitives import complex_maths
 from functrans.primitives.arithmetic import direction, imag, make_complex, maximum
 
 
@@ -25,7 +26,8 @@ class Function(Elementwise):
 
     Each of `partials` is `(t, out, *operands) -> tangent`, for the operand in its position, or
     None if there is no such derivative. Real floats compile to the function of `compiler.maths`
-    that `inlined` names, or to what it builds. All else calls the ufunc's own inner loop.
+    that `inlined` names, or to what it builds, and complex ones to what `on_complex` builds. All
+    else calls the ufunc's own inner loop.
     """
 
     def __init__(
@@ -34,9 +36,11 @@ class Function(Elementwise):
         *partials: Callable[..., Value] | None,
         kinds: str = "fc",
         inlined: str | Callable[..., Expr] | None = None,
+        on_complex: Callable[[Pair], Pair] | None = None,
         cost: float = 25,
     ) -> None:
         self.path, self.partials, self.kinds, self.inlined = path, partials, kinds, inlined
+        self.on_complex = on_complex
         self.cost = cost if inlined else 200
 
     @property
@@ -49,6 +53,8 @@ class Function(Elementwise):
 
     def element(self, *operands: Element) -> Element:
         dtype = operands[0].dtype
+        if self.on_complex and dtype.kind == "c":
+            return self.on_complex(*operands)
         if self.inlined is None or dtype.kind != "f":
             return scalar.ufunc(self.path, operands, dtype)
         if isinstance(self.inlined, str):
@@ -60,8 +66,8 @@ class Function(Elementwise):
         return rule(t, out, *operands) if rule else super().partial(position, out, operands, t)
 
 
-def _numpy(name: str, *partials: Callable[..., Value], kinds: str = "fc") -> Function:
-    return Function(f"numpy.{name}", *partials, kinds=kinds, inlined=name)
+def _numpy(name: str, *partials: Callable[..., Value], **options: Any) -> Function:
+    return Function(f"numpy.{name}", *partials, inlined=name, **options)
 
 
 class Composed(Elementwise):
@@ -158,34 +164,20 @@ arctan_slope = InverseSlope("arctan", _arctan_slope, -2, 2)
 arctanh_slope = InverseSlope("arctanh", _arctanh_slope, 2, 2)
 
 
-class Exp(Function):
-    """Complex exponentials are common enough, in waves and phases, to be vectorised too."""
-
-    def element(self, z: Element) -> Element:
-        if type(z) is not Pair:
-            return super().element(z)
-        # In two factors, since the magnitude may overflow where a part does not.
-        is_large = z.real > 64
-        factor = scalar.maths("exp", scalar.select(is_large, z.real * 0.5, z.real))
-        other = scalar.select(is_large, factor, 1)
-        real, imaginary = (factor * scalar.maths(f, z.imag) * other for f in ("cos", "sin"))
-        vanishes, is_lost = z.real.eq(-np.inf) & real.ne(real), z.real.eq(np.inf) & real.ne(real)
-        real = scalar.select(vanishes, 0, scalar.select(is_lost, z.real, real))
-        return Pair(
-            real, scalar.select(z.imag.eq(0), z.imag, scalar.select(vanishes, 0, imaginary))
-        )
-
-
-exp = Exp("numpy.exp", lambda t, out, x: t * out, inlined="exp")
+exp = _numpy("exp", lambda t, out, x: t * out, on_complex=complex_maths.exp)
 exp2 = _numpy("exp2", lambda t, out, x: t * (out * math.log(2)))
 expm1 = _numpy("expm1", lambda t, out, x: t * exp(x))
-log = _numpy("log", lambda t, out, x: t / x)
+log = _numpy("log", lambda t, out, x: t / x, on_complex=complex_maths.log)
 log2 = _numpy("log2", lambda t, out, x: t / math.log(2) / x)
 log10 = _numpy("log10", lambda t, out, x: t / math.log(10) / x)
 log1p = _numpy("log1p", lambda t, out, x: t / (1 + x))
 
 sqrt: Function = Function(
-    "numpy.sqrt", lambda t, out, x: t / (2 * out), inlined=lambda x: x.unary("sqrt"), cost=8
+    "numpy.sqrt",
+    lambda t, out, x: t / (2 * out),
+    inlined=lambda x: x.unary("sqrt"),
+    on_complex=complex_maths.sqrt,
+    cost=8,
 )
 cbrt = _numpy("cbrt", lambda t, out, x: t / (3 * out * out), kinds="f")
 hypot = _numpy(

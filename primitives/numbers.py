@@ -13,7 +13,7 @@ from functrans.core.elementwise import Elementwise, select
 from functrans.core.primitive import Linear
 from functrans.core.scalar import INDEX, Element, Expr
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.arithmetic import Formula, absolute, divide, rint
+from functrans.primitives.arithmetic import Formula, absolute
 from functrans.primitives.elementary import Composed, Function, cos, sin
 from functrans.primitives.tanh import logistic
 
@@ -27,13 +27,6 @@ def _stepwise(ufunc: np.ufunc, kinds: str) -> Formula:
 gcd, lcm, spacing = _stepwise(np.gcd, "iu"), _stepwise(np.lcm, "iu"), _stepwise(np.spacing, "f")
 nextafter = Function(
     "numpy.nextafter", lambda t, out, x, y: t, lambda t, out, x, y: None, kinds="f"
-)
-# `x / y` may round up to a whole number that the remainder did not take out.
-fmod = Function(
-    "numpy.fmod",
-    lambda t, out, x, y: t,
-    lambda t, out, x, y: t * -rint(divide(x - out, y)),
-    kinds="iuf",
 )
 
 

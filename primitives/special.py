@@ -111,6 +111,10 @@ def _log_ndtr(x: Expr) -> Expr:
     return scalar.unless_rare(usual, underflows, f"{_UFUNCS}.log_ndtr", x)
 
 
+def _if_positive(name: str, ufunc: str) -> Callable[[Expr], Expr]:
+    return lambda x: scalar.unless_rare(maths(name, x), x <= 0, f"{_UFUNCS}.{ufunc}", x)
+
+
 def _ndtri(p: Expr) -> Expr:
     return scalar.unless_rare(maths("ndtri", p), p < np.finfo(p.dtype).eps, f"{_UFUNCS}.ndtri", p)
 
@@ -166,5 +170,13 @@ class Trigamma(Elementwise):
 
 
 trigamma = Trigamma()
-digamma = from_scipy("psi", lambda t, out, x: t * trigamma(x), kinds="fc")
-gammaln = from_scipy("gammaln", lambda t, out, x: t * digamma(x))
+digamma = from_scipy(
+    "psi",
+    lambda t, out, x: t * trigamma(x),
+    kinds="fc",
+    inlined=_if_positive("digamma", "psi"),
+    cost=60,
+)
+gammaln = from_scipy(
+    "gammaln", lambda t, out, x: t * digamma(x), inlined=_if_positive("gammaln", "gammaln"), cost=60
+)

@@ -19,7 +19,7 @@ inherited: ContextVar[Source | None] = ContextVar("source", default=None)
 
 @cache
 def _is_library(module: str | None) -> bool:
-    return str(module).partition(".")[0] in ("functrans", "contextlib")
+    return str(module).partition(".")[0] in ("functrans", "contextlib", "numpy")
 
 
 def current_source() -> Source | None:

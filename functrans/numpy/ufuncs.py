@@ -20,7 +20,7 @@ from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy.operands import kind_of, operand, owned, promoted
-from functrans.primitives import arithmetic, elementary, numbers
+from functrans.primitives import arithmetic, division, elementary, numbers
 from functrans.primitives import tanh as hyperbolic
 from functrans.primitives.indexing import Check
 
@@ -155,12 +155,12 @@ def _plain(primitive: Any) -> Any:
 
 
 add, subtract, multiply = map(_plain, (elementwise.add, arithmetic.subtract, arithmetic.multiply))
-divide, floor_divide = _plain(arithmetic.divide), _plain(arithmetic.floor_divide)
-remainder, negative = _plain(arithmetic.remainder), _plain(arithmetic.negative)
+divide, floor_divide = _plain(arithmetic.divide), _plain(division.floor_divide)
+remainder, negative = _plain(division.remainder), _plain(arithmetic.negative)
 absolute, copysign = _plain(arithmetic.absolute), _plain(elementary.copysign)
 maximum, minimum = _plain(arithmetic.maximum), _plain(arithmetic.minimum)
 fmod, gcd, lcm, logaddexp2 = map(
-    _plain, (numbers.fmod, numbers.gcd, numbers.lcm, numbers.logaddexp2)
+    _plain, (division.fmod, numbers.gcd, numbers.lcm, numbers.logaddexp2)
 )
 positive = like_ufunc(np.positive, adopt)
 square = like_ufunc(np.square, arithmetic.IntegerPower(2))

@@ -47,10 +47,19 @@ ULP_BOUNDS = {
     "erfc": (3.5, 3.5),
     "erfinv": (2.5, 2.5),
     "ndtri": (4.0, 4.0),
+    "gammaln": (4.0, 4.0),
+    "digamma": (10.0, 10.0),
 }
 
 BINARY = {"power", "arctan2", "hypot"}
 DTYPES = [np.dtype(np.float32), np.dtype(np.float64)]
+
+
+def log_gamma(x):
+    """SciPy's overflows at a denormal, and can have the wrong sign next to 2."""
+    beside_two = (x - 2) * (1 - np.euler_gamma)
+    return np.select([x < 1e-300, abs(x - 2) < 1e-12], [-np.log(x), beside_two], special.gammaln(x))
+
 
 NOT_IN_NUMPY = {
     "sech2": lambda x: (1 / np.cosh(x)) ** 2,
@@ -59,12 +68,15 @@ NOT_IN_NUMPY = {
     "erfc": special.erfc,
     "erfinv": lambda x: np.copysign(special.erfinv(x), x),
     "ndtri": special.ndtri,
+    "gammaln": log_gamma,
+    "digamma": special.digamma,
 }
 NOT_IN_MPMATH = {
     "sech2": lambda x: mp.sech(x) ** 2,
     "logistic": mp.sigmoid,
     "exp2": lambda x: 2**x,
     "ndtri": lambda p: mp.sqrt(2) * mp.erfinv(2 * p - 1),
+    "gammaln": mp.loggamma,
     "log2": lambda x: mp.log(x, 2),
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
 }
@@ -131,6 +143,9 @@ def assert_within_bound(name, *args):
     if name == "ndtri":
         # Its caller hands smaller probabilities to SciPy.
         args = [p[~((p > 0) & (p < np.finfo(p.dtype).eps / 4))] for p in args]
+    if name in ("gammaln", "digamma"):
+        # Their caller hands the rest to SciPy.
+        args = [x[~(x <= 0)] for x in args]
     errors = ulp_errors(name, *args)
     worst = errors.argmax()
     bound = ULP_BOUNDS[name][DTYPES.index(args[0].dtype)]
@@ -220,6 +235,15 @@ def test_angles_next_to_a_multiple_of_half_pi(name, dtype):
 
 
 @each_dtype
+@pytest.mark.parametrize(
+    "name, root", [("gammaln", 1), ("gammaln", 2), ("digamma", 1.4616321449683622)]
+)
+def test_gamma_functions_next_to_a_root(name, root, dtype):
+    steps = np.outer([-1, 1], np.exp2(np.arange(-53.0, 0))).ravel()
+    assert_within_bound(name, (root + steps).astype(dtype))
+
+
+@each_dtype
 def test_results_that_are_floats_come_out_exactly(dtype):
     def check(name, expected, *args):
         got = compiled(name, *(np.array(x, dtype) for x in args))
@@ -278,7 +302,9 @@ def test_bounded_functions_never_pass_one(name, dtype):
 @each_function
 def test_at_most_one_division(name):
     arguments = [Expr("argument", (), DTYPES[1]) for _ in range(arity(name))]
-    assert [node.op for node in in_order([FUNCTIONS[name](*arguments)])].count("div") <= 1
+    divisions = [node.op for node in in_order([FUNCTIONS[name](*arguments)])].count("div")
+    # The gamma functions also take a logarithm, which has one of its own.
+    assert divisions <= 1 + (name in ("gammaln", "digamma"))
 
 
 @each_function

@@ -1,13 +1,13 @@
 """Elementary functions as branch-free scalar expressions, for float32 and float64.
 
-They use no table, at most one division, and nothing that AVX2 would do lane by lane. Functions
+They use no table, one or two divisions, and nothing that AVX2 would do lane by lane. Functions
 that are often wanted together (tanh and sech2, sin and cos) begin with the same instructions,
 which the compiler merges. tests/compiler/test_maths.py holds the bound on each one's error.
 """
 
 from collections.abc import Callable
 
-from functrans.compiler.maths import exponential, gaussian, logarithm, powers, trigonometric
+from functrans.compiler.maths import exponential, gamma, gaussian, logarithm, powers, trigonometric
 from functrans.core.scalar import Expr
 
 __all__ = ["FUNCTIONS"]
@@ -43,4 +43,6 @@ FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "erfc": gaussian.erfc,
     "erfinv": gaussian.erfinv,
     "ndtri": gaussian.ndtri,
+    "gammaln": gamma.gammaln,
+    "digamma": gamma.digamma,
 }
