@@ -1,7 +1,4 @@
-"""Ten workloads from other fields, which show whether gains on `workloads.py` carry over.
-
-They have the same form as those, and were chosen without regard to the compiler or to their speed.
-"""
+"""Ten workloads from other fields, in the form of `workloads.py`."""
 
 import numpy as np
 

@@ -1,7 +1,4 @@
-"""Eight workloads whose fields and patterns are in neither `workloads.py` nor `further.py`.
-
-They have the same form as those, and were written before functrans was timed on any of them.
-"""
+"""Eight more, whose fields and patterns are not in the first set."""
 
 import numpy as np
 
