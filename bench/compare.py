@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from bench.suites import choose
+from bench.suites import FURTHER, choose
 from bench.tables import Table, run_alone
 from bench.workers import Worker, build_kernels, first_calls, take_turns
 
@@ -12,8 +12,7 @@ TURNS = 4
 TITLES = {
     "main": "Main workloads",
     "functions": "Single functions",
-    "further": "Further workloads",
-    "fresh": "Fresh workloads",
+    **{suite: f"Further workloads, {suite} set" for suite in FURTHER},
 }
 RUN_RATIO, FIRST_RATIO = "run ratio", "first ratio"
 METHOD = (

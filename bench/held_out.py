@@ -1,14 +1,15 @@
-"""Run time and first call beside JAX, for the workloads of `further.py` and `fresh.py`."""
+"""Run time and first call beside JAX, for the further workloads."""
 
 from collections.abc import Iterator, Sequence
 
 from bench.compare import beside_jax
+from bench.suites import FURTHER
 from bench.tables import Table, run_alone
 
 
 def measure(prefixes: Sequence[str]) -> Iterator[Table]:
-    yield from beside_jax("further", prefixes)
-    yield from beside_jax("fresh", prefixes)
+    for suite in FURTHER:
+        yield from beside_jax(suite, prefixes)
 
 
 if __name__ == "__main__":

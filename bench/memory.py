@@ -1,10 +1,10 @@
-"""Peak memory beside JAX, for the main workloads."""
+"""Peak memory beside JAX, for every workload."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from bench.suites import choose
+from bench.suites import SUITES, choose
 from bench.tables import Table, run_alone
 from bench.workers import Memory, Worker, build_kernels, memory_of_calls
 
@@ -24,7 +24,7 @@ def in_new_process(library: str, workload: Callable) -> Memory:
 
 
 def measure(prefixes: Sequence[str]) -> Iterator[Table]:
-    if not (workloads := choose("main", prefixes)):
+    if not (workloads := [w for suite in SUITES for w in choose(suite, prefixes)]):
         return
     columns = ["peak MB", "JAX peak MB", "peak ratio", "growth MB", "JAX growth MB"]
     table = Table("Memory", METHOD, columns, averaged=["peak ratio"])

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from bench import fresh, functions, further, workloads
+from bench import functions, workloads
+from bench.further import first, second, third
 
+FURTHER = {"first": first, "second": second, "third": third}
 SUITES: dict[str, dict[str, Callable]] = {
     suite: {
         name: workload
         for name, workload in vars(module).items()
         if name.startswith(("core_", "loop_", "linalg_", "function_"))
     }
-    for suite, module in [
-        ("main", workloads),
-        ("functions", functions),
-        ("further", further),
-        ("fresh", fresh),
-    ]
+    for suite, module in {"main": workloads, "functions": functions, **FURTHER}.items()
 }
 
 

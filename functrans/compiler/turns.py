@@ -80,8 +80,12 @@ def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
     with ExitStack() as running:
         for position in range(1, len(jobs)):
             thread = threading.Thread(target=run, args=(position,))
-            thread.start()
-            running.callback(thread.join)
+            try:
+                thread.start()
+            except RuntimeError:  # The process may have no more threads, or Python is exiting.
+                run(position)
+            else:
+                running.callback(thread.join)
         run(0)
     return [outcome.result() for outcome in outcomes]
 

@@ -62,3 +62,11 @@ def compile_after_the_main_thread_has_ended():
 def test_a_thread_that_outlives_the_main_one_can_compile(tmp_path):
     output = run_apart(compile_after_the_main_thread_has_ended, FUNCTRANS_CACHE_DIR=tmp_path)
     assert output == "compiled\n"
+
+
+def test_jobs_run_in_turn_if_no_thread_can_be_started(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    assert side_by_side([threading.get_ident] * 3) == [threading.get_ident()] * 3
