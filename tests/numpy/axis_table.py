@@ -239,8 +239,16 @@ row(
 row("tensordot", real(2, 3, 4), real(3, 4, 2))
 row("tensordot", real(2, 3, 4), real(4, 5, 2), ([2, 0], [0, -1]))
 row("tensordot", real(2), real(3), 0)
-row("cross", real(3, 4), real(1, 2), axisa=0, axisc=0)
-row("cross", real(4, 2), real(2))
+# NumPy 2.5 refuses vectors in the plane, which JAX takes.
+row(
+    "cross",
+    real(3, 4),
+    real(1, 2),
+    axisa=0,
+    axisc=0,
+    reference=lambda a, b, **axes: np.cross(a, np.pad(b, [(0, 0), (0, 1)]), **axes),
+)
+row("cross", real(4, 2), real(2), reference=lambda a, b: a[:, 0] * b[1] - a[:, 1] * b[0])
 row("trace", real(3, 2, 4), 1, 2, 0)
 row("trace", whole(3, 4).astype(np.int8), -1)
 row("trace", real(2, 2), 5)
