@@ -43,7 +43,8 @@ def asarray(
     """`a` as an immutable array. A writable array is copied, so later writes do not reach it."""
     on_cpu("asarray", device)
     refuse("asarray", order=None if order == "K" else order)
-    if copy is False and type(a) is not Tracer and not (is_frozen(a) and dtype in (None, a.dtype)):
+    is_ready = is_frozen(a) and (dtype is None or dtype == a.dtype)
+    if copy is False and type(a) is not Tracer and not is_ready:
         raise ValueError("asarray: copy=False, but an immutable array of this needs a copy")
     return owned(np.asarray(a) if isinstance(a, memoryview | bytearray) else a, dtype)
 

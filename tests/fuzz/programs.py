@@ -64,7 +64,7 @@ class Writer:
         """An expression that broadcasts to `shape`."""
         kinds = "biufc" if self.exact or dtype is None or dtype.kind in "fc" else "biu"
         name, x = self.pick(kinds)
-        if x.shape == shape and dtype in (None, x.dtype):
+        if x.shape == shape and (dtype is None or dtype == x.dtype):
             return name
         if self.random.random() < 0.4:
             shape = tuple(n if self.random.random() < 0.5 else 1 for n in shape)

@@ -93,6 +93,8 @@ def test_copy_false_is_honoured():
     frozen = jnp.ones(2)
     assert jnp.asarray(frozen, copy=False) is frozen
     with pytest.raises(ValueError, match="copy=False"):
+        jnp.asarray(jnp.ones(2, np.float32), np.dtype(float), copy=False)
+    with pytest.raises(ValueError, match="copy=False"):
         jnp.asarray(np.ones(2), copy=False)
 
 
