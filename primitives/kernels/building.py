@@ -89,6 +89,21 @@ def address_of(_: Any, start: Any) -> Any:
     return types.int64(start), generate
 
 
+@intrinsic
+def prefetch(_: Any, start: Any, index: Any) -> Any:
+    """Start to bring `start[index]` into the cache. This never faults, whatever the index."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        word, opaque = ir.IntType(32), ir.PointerType()
+        signature = ir.FunctionType(ir.VoidType(), [opaque, word, word, word])
+        hint = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), opaque)
+        # For reading, to be kept in every level, and data rather than code.
+        builder.call(hint, [address, word(0), word(3), word(1)])
+
+    return types.void(start, types.int64), generate
+
+
 @intrinsic(prefer_literal=True)
 def local(_: Any, dtype: Any, count: Any) -> Any:
     """An array on the stack, aligned for any vector. `count` is a constant."""

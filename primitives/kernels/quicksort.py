@@ -22,6 +22,7 @@ from functrans.primitives.kernels.building import (
     helper,
     local,
     pointer,
+    prefetch,
 )
 from functrans.primitives.kernels.vectors import Vectors
 
@@ -31,6 +32,8 @@ ADDRESS, COUNT, STRIDE, FOCUS, NOTE = range(PIECE_WORDS)
 _LEAF_BLOCKS = 16
 #: Partitioning takes this many vectors at a time, to spread the cost of choosing an end.
 _BATCH_VECTORS = 8
+#: It prefetches this far on from the end that it reads, as it changes ends unpredictably.
+_AHEAD_BATCHES = 4
 # Knuth's linear congruential generator.
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 
@@ -161,8 +164,12 @@ def _partition(vectors: Vectors) -> Any:
         while right - left >= batch:
             if left - low <= high - right:
                 source, left = left, left + batch
+                later = source + _AHEAD_BATCHES * batch
             else:
                 source = right = right - batch
+                later = source - _AHEAD_BATCHES * batch
+            for i in range(_BATCH_VECTORS):
+                prefetch(keys, later + i * lanes)
             lows, highs = pointer(keys, dtype, low), pointer(keys, dtype, high)
             gone = split_batch(pointer(keys, dtype, source), lows, highs, pivot, ties)
             low, high = low + gone, high + gone - batch

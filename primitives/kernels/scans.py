@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 
 from functrans.primitives.kernels import COLUMNS, ROWS
-from functrans.primitives.kernels.building import Kernel, Pointer, helper, pointer
+from functrans.primitives.kernels.building import Kernel, Pointer, helper, pointer, prefetch
+
+#: A lone chain's waiting steps fill the core's queues, so it must ask for memory this far ahead.
+_AHEAD_BYTES = 2048
 
 
 def cumulative(op: str, code: str) -> Kernel:
@@ -42,7 +45,7 @@ def _identity(op: str, dtype: np.dtype) -> Any:
 def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any) -> Kernel:
     """`h[0] = b[0]` and `h[i] = rule(h[i-1], a[i], b[i])`. A lone input is both `a` and `b`."""
     step = helper(rule)
-    integers = inputs + 2
+    integers, ahead = inputs + 2, _AHEAD_BYTES // dtype.itemsize
 
     def task(words: Pointer, begin: int, end: int) -> int:
         outer, length, inner = words[integers], words[integers + 1], words[integers + 2]
@@ -85,6 +88,10 @@ def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any)
                     x = h[j]
                     for _ in range(steps):
                         j += stride
+                        prefetch(b, j + ahead * stride)
+                        prefetch(h, j + ahead * stride)
+                        if inputs == 2:
+                            prefetch(a, j + ahead * stride)
                         h[j] = x = step(x, a[j], b[j])
         return 1
 

@@ -243,6 +243,18 @@ def test_threads_that_resolve_together_get_one_kernel():
         assert len(set(pool.map(resolve, [task.symbol] * 4))) == 1
 
 
+def test_kernels_that_would_wait_for_memory_prefetch():
+    # Imported here because they load Numba, which the next test needs this file not to do.
+    from functrans.primitives.kernels import building, quicksort, scans
+
+    def prefetches(task):
+        return building.compile_task(task).count("call void @llvm.prefetch")
+
+    assert prefetches(scans.cumulative("mul", "d")) >= 2
+    assert prefetches(scans.recurrence("d")) >= 3
+    assert prefetches(quicksort.quicksort("d")) >= 1
+
+
 def test_a_warm_process_does_not_import_numba():
     check_sorting(sample(float, (1, 100)))
     result = python(
