@@ -10,6 +10,7 @@ import numpy as np
 
 import functrans as ft
 import functrans.numpy as jnp
+from bench.suites import is_chosen
 from bench.tables import Table, run_alone
 from bench.timing import require_agreement, seconds
 from functrans.distributed import sum_over
@@ -42,7 +43,7 @@ def local_client(stack: ExitStack, workers: int):
 
 
 def measure(prefixes: Sequence[str]) -> Iterator[Table]:
-    if not (names := [name for name in ROWS if name.startswith(tuple(prefixes) or "")]):
+    if not (names := [name for name in ROWS if is_chosen(name, prefixes)]):
         return
     table = Table("One Dask worker against two", METHOD, ["one ms", "two ms", "gain"])
     rng = np.random.default_rng(0)

@@ -8,6 +8,7 @@ import numpy as np
 
 import functrans as ft
 import functrans.numpy as jnp
+from bench.suites import is_chosen
 from bench.tables import Table, run_alone
 from functrans import interop, lax
 
@@ -73,7 +74,7 @@ def pairs():
 
 
 def measure(prefixes):
-    if not (names := [name for name in ROWS if name.startswith(tuple(prefixes) or "")]):
+    if not (names := [name for name in ROWS if is_chosen(name, prefixes)]):
         return
     table = Table("Numba both ways, and a progress bar", METHOD, ["ns", "reference ns"])
     loops = pairs()

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.suites import is_chosen
 from bench.tables import Table, run_alone
 from bench.timing import require_agreement
 from bench.workers import Worker, first_call
@@ -42,7 +43,7 @@ def _first_call_seconds(equations: int) -> float:
 
 
 def measure(prefixes: Sequence[str]) -> Iterator[Table]:
-    if not NAME.startswith(tuple(prefixes) or ""):
+    if not is_chosen(NAME, prefixes):
         return
     columns = [*(f"{length:,} equations" for length in LENGTHS), "ratio"]
     table = Table("Compile time is linear in a program's length", METHOD, columns)

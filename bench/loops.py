@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bench.memory import in_new_process
+from bench.suites import is_chosen
 from bench.tables import Table, run_alone
 from bench.timing import require_agreement
 from bench.workers import Worker, build_kernels, compile_only, first_call, take_turns
@@ -122,7 +123,7 @@ def checkpoint_memory() -> Table:
 
 def measure(prefixes: Sequence[str]) -> Iterator[Table]:
     for claim in (compile_time, linear_gradient, checkpoint_memory):
-        if claim.__name__.startswith(tuple(prefixes) or ""):
+        if is_chosen(claim.__name__, prefixes):
             yield claim()
 
 

@@ -13,6 +13,7 @@ import mpmath
 import numpy as np
 
 from bench import libraries
+from bench.suites import is_chosen
 from bench.tables import Table, run_alone
 from bench.timing import median_seconds, seconds
 from bench.workers import Worker, build_kernels, first_call
@@ -124,7 +125,7 @@ def start() -> Iterator[Race]:
 def measure(prefixes: Sequence[str]) -> Iterator[Table]:
     table = Table("Other rivals", METHOD, ["functrans ms", "rival ms", "ratio", "target"])
     for group in (kernels, eager, order, start):
-        if group.__name__.startswith(tuple(prefixes) or ""):
+        if is_chosen(group.__name__, prefixes):
             with table.attempt(group.__name__):
                 for name, ours, theirs, target in group():
                     table.rows[name] = [ours * 1e3, theirs * 1e3, theirs / ours, target]

@@ -18,7 +18,11 @@ SUITES: dict[str, dict[str, Callable]] = {
 }
 
 
+def is_chosen(name: str, prefixes: Sequence[str]) -> bool:
+    """No prefixes at all choose everything."""
+    return not prefixes or name.startswith(tuple(prefixes))
+
+
 def choose(suite: str, prefixes: Sequence[str]) -> list[Callable]:
     """The workloads of a suite whose names start with a prefix, or all if no prefix is given."""
-    starts = tuple(prefixes) or ""
-    return [workload for name, workload in SUITES[suite].items() if name.startswith(starts)]
+    return [workload for name, workload in SUITES[suite].items() if is_chosen(name, prefixes)]
