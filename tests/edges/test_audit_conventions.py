@@ -94,18 +94,38 @@ def test_a_squared_cone_has_no_false_hessian_at_its_tip(run, f):
     assert not np.isfinite(run(ft.hessian(f))(np.zeros(2))).any()
 
 
-KNOWN_EXCEPTIONS = {
-    "a cotangent underflows": (jnp.prod, [1, 1e300, 1e-200, 1e-200], [1e-100, 0, 1e100, 1e100]),
-    "a value overflows": (jnp.std, [0, 1e200], [-0.5, 0.5]),
-    "outside the domain": (jnp.log, [-2], [nan]),
-    "an exponent too large to decrement": (lambda x: x**2.0**54, [-1], [-(2.0**54)]),
-}
+def known_exception(name, *case, reason):
+    """A derivative that is finite and wrong, which docs/numerics.md tells users about."""
+    mark = pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
+    return pytest.param(*case, id=name, marks=mark)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="finite and wrong")
-@pytest.mark.parametrize("name", KNOWN_EXCEPTIONS)
-def test_known_exceptions(name):
-    f, x, want = KNOWN_EXCEPTIONS[name]
+KNOWN_EXCEPTIONS = [
+    known_exception(
+        "a cotangent underflows",
+        *(jnp.prod, [1, 1e300, 1e-200, 1e-200], [1e-100, 0, 1e100, 1e100]),
+        reason="the partial product 1e-400 is 0 in float64 before 1e300 can bring it back",
+    ),
+    known_exception(
+        "a value overflows",
+        *(jnp.std, [0, 1e200], [-0.5, 0.5]),
+        reason="the variance is infinite in float64, as NumPy's is, so its root has the slope 0",
+    ),
+    known_exception(
+        "outside the domain",
+        *(jnp.log, [-2], [nan]),
+        reason="the value is NaN, but the slope is 1 / x, that of the complex logarithm, as in JAX",
+    ),
+    known_exception(
+        "an exponent too large to decrement",
+        *(lambda x: x**2.0**54, [-1], [-(2.0**54)]),
+        reason="float64 cannot hold the odd exponent 2**54 - 1, so the slope loses its sign",
+    ),
+]
+
+
+@pytest.mark.parametrize("f, x, want", KNOWN_EXCEPTIONS)
+def test_known_exceptions(f, x, want):
     got = np.asarray(ft.grad(lambda x: jnp.sum(f(x)))(np.array(x, float)))
     finite = np.isfinite(got)
     np.testing.assert_allclose(got[finite], np.array(want)[finite], rtol=1e-9)
