@@ -15,7 +15,7 @@ from typing import NamedTuple
 import mpmath as mp
 import numpy as np
 
-OUTPUT = Path(__file__).parents[1] / "functrans/compiler/maths/coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "functrans/compiler/emit/maths/coefficients.py"
 NODES = 300
 mp.mp.dps = 120
 DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)

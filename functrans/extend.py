@@ -9,8 +9,8 @@ members are internal. CONTRIBUTING.md has a worked example of each use.
 from functrans.core.interpret import interpret
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
 from functrans.core.primitive import Linear, Mapped, Primitive
-from functrans.core.shapes import batched
 from functrans.core.types import ArrayType
+from functrans.transforms.primitives.reshaping import batched
 
 __all__ = [
     "ArrayType",

@@ -8,9 +8,9 @@ from typing import Any
 
 import functrans.numpy as jnp
 from functrans.core import tree
-from functrans.core.elementwise import convert
 from functrans.core.tree import Tree
 from functrans.core.types import Value, type_of
+from functrans.transforms.primitives.elementwise import convert
 
 __all__ = ["ravel_pytree"]
 

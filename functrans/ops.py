@@ -9,13 +9,13 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.core.errors import ConcretizationTypeError
-from functrans.core.plans import identity
-from functrans.core.shapes import full, reshape
 from functrans.core.types import Value
 from functrans.lax.indexing import GatherScatterMode, as_indices
+from functrans.lowering.plans import identity
 from functrans.numpy.operands import operand, refuse
-from functrans.primitives.indexing import Scatter
-from functrans.primitives.layout import take_range
+from functrans.primitives.movement.indexing import Scatter
+from functrans.primitives.movement.layout import take_range
+from functrans.transforms.primitives.reshaping import full, reshape
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
 

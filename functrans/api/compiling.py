@@ -24,8 +24,8 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.api.transformed import Wrapper, transformation
-from functrans.compiler import native
-from functrans.compiler.executable import Program, call_with, explain_nans
+from functrans.compiler.program import Program, call_with, explain_nans
+from functrans.compiler.runtime import native
 from functrans.core import settings, tree
 from functrans.core.interpret import inline
 from functrans.core.settings import Setting, jit_disabled
@@ -33,7 +33,7 @@ from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
-from functrans.primitives.calls import Checkpoint, Jit
+from functrans.primitives.calls.composite import Checkpoint, Jit
 
 _ADVICE = ". If it is a setting, list it in static_argnums or static_argnames."
 

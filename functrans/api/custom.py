@@ -19,10 +19,9 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.api.transformed import Wrapper
-from functrans.core import masks, tree
+from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
 from functrans.core.closures import Closure
-from functrans.core.elementwise import convert
 from functrans.core.errors import StructureError, describe
 from functrans.core.interpret import cut, merge, partition
 from functrans.core.jaxpr import Jaxpr, Var
@@ -30,8 +29,10 @@ from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
-from functrans.primitives.custom import CustomCall, Values, custom_tangents
+from functrans.primitives.calls.custom import CustomCall, Values, custom_tangents
 from functrans.transforms.forward import jvp
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert
 
 
 def bind_custom(

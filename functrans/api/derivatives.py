@@ -18,9 +18,8 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.api.transformed import transformation
-from functrans.core import masks, tree
+from functrans.core import tree
 from functrans.core.array import freeze, is_array_like
-from functrans.core.elementwise import convert
 from functrans.core.errors import DifferentiationError, StructureError
 from functrans.core.interpret import cut, inline, run, stage
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
@@ -29,8 +28,10 @@ from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
-from functrans.primitives.custom import CustomCall
+from functrans.primitives.calls.custom import CustomCall
 from functrans.transforms import forward, reverse
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert
 
 
 class Point:

@@ -9,16 +9,16 @@ from typing import Any
 from functrans.api.derivatives import Point
 from functrans.api.staging import Subject, results
 from functrans.api.transformed import transformation
-from functrans.core import masks
-from functrans.core.elementwise import convert
 from functrans.core.interpret import stage
 from functrans.core.jaxpr import Var
 from functrans.core.primitive import Mapped
-from functrans.core.shapes import batched, move_axis, reshape
 from functrans.core.trace import adopt
 from functrans.core.types import Value, type_of
-from functrans.primitives.layout import iota, take_range
+from functrans.primitives.movement.layout import iota, take_range
 from functrans.transforms.batching import batch
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import batched, move_axis, reshape
 from functrans.transforms.reverse import pull_back
 
 

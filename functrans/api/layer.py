@@ -10,7 +10,7 @@ import numpy as np
 
 from functrans.api.custom import as_derivative, bind_custom, weakened
 from functrans.api.staging import Staged, Subject, strong
-from functrans.core import masks, tree
+from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
 from functrans.core.closures import Closure
 from functrans.core.errors import DifferentiationError, StructureError
@@ -20,7 +20,8 @@ from functrans.core.pruning import prune
 from functrans.core.trace import EAGER, Trace, adopt, current_trace, is_usable
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.types import Value, type_of
-from functrans.primitives.custom import Values, custom_tangents
+from functrans.primitives.calls.custom import Values, custom_tangents
+from functrans.transforms.primitives import masks
 
 
 class PyLayerContext:

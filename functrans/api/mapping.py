@@ -13,11 +13,11 @@ from functrans.core.errors import StructureError
 from functrans.core.interpret import merge, partition
 from functrans.core.jaxpr import Var
 from functrans.core.primitive import Mapped
-from functrans.core.shapes import batched, move_axis
 from functrans.core.trace import adopt
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value
 from functrans.transforms.batching import batch
+from functrans.transforms.primitives.reshaping import batched, move_axis
 
 
 def _axes(subject: Subject, setting: str, axes: Tree, structure: TreeDef) -> list[int | None]:

@@ -17,7 +17,7 @@ from functrans.core.trace import current_trace
 from functrans.core.types import ArrayType, Shape, Value
 
 if TYPE_CHECKING:
-    from functrans.core.plans import Operand, Plan
+    from functrans.lowering.plans import Operand, Plan
 
 
 @dataclass(frozen=True, slots=True)

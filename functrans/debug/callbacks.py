@@ -17,7 +17,12 @@ from functrans.core.errors import StructureError, describe
 from functrans.core.interpret import merge, partition
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.callbacks import VMAP_METHODS, DebugCallback, PureCallback, declared_types
+from functrans.primitives.calls.callbacks import (
+    VMAP_METHODS,
+    DebugCallback,
+    PureCallback,
+    declared_types,
+)
 
 
 def _on_arrays(

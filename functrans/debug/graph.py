@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from functrans.compiler import native
-from functrans.compiler.expansion import expanded
-from functrans.compiler.scheduling import schedule
-from functrans.compiler.steps import Nest
+from functrans.compiler.runtime import native
+from functrans.compiler.schedule.expansion import expanded
+from functrans.compiler.schedule.passes import schedule
+from functrans.compiler.schedule.steps import Nest
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
 from functrans.core.source import line_of
 from functrans.core.trace import eagerly

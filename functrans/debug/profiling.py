@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from functrans.api.staging import ShapeDtypeStruct, stage_abstractly, strong
-from functrans.compiler.executable import Program, call_with
-from functrans.compiler.steps import Block, Call, Copy, Loop, Nest, Step, Switch
+from functrans.compiler.program import Program, call_with
+from functrans.compiler.schedule.steps import Block, Call, Copy, Loop, Nest, Step, Switch
 from functrans.core.source import line_of
 
 #: A profile repeats the function for about this long, but no more than so many times.

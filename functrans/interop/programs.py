@@ -16,10 +16,10 @@ from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
 from functrans.api.staging import Subject, stage_abstractly
-from functrans.compiler.addressing import MARGIN
-from functrans.compiler.executable import Program
-from functrans.compiler.frame import Failure
-from functrans.compiler.memory import ALIGNMENT
+from functrans.compiler.emit.addressing import MARGIN
+from functrans.compiler.emit.blocks import Failure
+from functrans.compiler.program import Program
+from functrans.compiler.schedule.memory import ALIGNMENT
 from functrans.core import tree
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value

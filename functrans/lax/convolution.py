@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from functrans.core.shapes import move_axis, reshape, transpose
 from functrans.core.trace import adopt
 from functrans.core.types import Value
 from functrans.lax.settings import dilated, factors, per_axis, sliding
 from functrans.numpy.operands import operand, refuse
-from functrans.primitives.convolution import IMAGE, RESPONSE, Convolve, flipped
-from functrans.primitives.layout import take_ranges
-from functrans.primitives.windows import Patches, Window, placed
+from functrans.primitives.movement.layout import take_ranges
+from functrans.primitives.movement.windows import Patches, Window, placed
+from functrans.primitives.products.convolution import IMAGE, RESPONSE, Convolve, flipped
+from functrans.transforms.primitives.reshaping import move_axis, reshape, transpose
 
 __all__ = [
     "ConvDimensionNumbers",

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
-from functrans.core.shapes import Sum, reshape
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy import (
     abs,
@@ -31,8 +30,9 @@ from functrans.numpy import (
     square,
 )
 from functrans.numpy import operands as admit
-from functrans.primitives import arithmetic
-from functrans.primitives import tanh as hyperbolic
+from functrans.primitives.pointwise import arithmetic
+from functrans.primitives.pointwise import saturating as hyperbolic
+from functrans.transforms.primitives.reshaping import Sum, reshape
 
 __all__ = [
     "RoundingMethod", "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh",

@@ -7,7 +7,7 @@ from typing import Any
 from functrans.core import tree
 from functrans.core.tracer import Tracer
 from functrans.core.tree import Tree
-from functrans.primitives import arithmetic
+from functrans.primitives.pointwise import arithmetic
 
 
 def stop_gradient(x: Tree) -> Tree:

@@ -13,8 +13,8 @@ from functrans.core.errors import StructureError
 from functrans.core.interpret import cut
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value
+from functrans.primitives.calls.implicit import LinearSolve, Root
 from functrans.primitives.control.support import Values
-from functrans.primitives.implicit import LinearSolve, Root
 
 __all__ = ["custom_linear_solve", "custom_root"]
 

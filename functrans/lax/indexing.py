@@ -11,14 +11,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import functrans.numpy as jnp
-from functrans.core.scalar import INDEX
-from functrans.core.shapes import reshape, transpose
 from functrans.core.trace import adopt
 from functrans.core.types import Shape, Value
+from functrans.lowering.scalar import INDEX
 from functrans.numpy import operands as admit
-from functrans.primitives.indexing import Gather, Scatter
-from functrans.primitives.layout import iota, take_range, take_ranges
-from functrans.primitives.windows import shifted_into
+from functrans.primitives.movement.indexing import Gather, Scatter
+from functrans.primitives.movement.layout import iota, take_range, take_ranges
+from functrans.primitives.movement.windows import shifted_into
+from functrans.transforms.primitives.reshaping import reshape, transpose
 
 __all__ = [
     "GatherDimensionNumbers", "GatherScatterMode", "ScatterDimensionNumbers",

@@ -11,14 +11,14 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 import functrans.numpy as jnp
-from functrans.core import shapes
 from functrans.core.trace import adopt
 from functrans.core.types import Value, supported_dtype
 from functrans.lax.settings import dilated
 from functrans.numpy import broadcast_shapes, unstack
 from functrans.numpy import operands as admit
-from functrans.primitives import layout
-from functrans.primitives.windows import placed
+from functrans.primitives.movement import layout
+from functrans.primitives.movement.windows import placed
+from functrans.transforms.primitives import reshaping
 
 __all__ = [
     "broadcast", "broadcast_in_dim", "broadcast_like", "broadcast_shapes", "broadcast_to_rank",
@@ -62,7 +62,7 @@ def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: No
     admit.refuse("broadcasted_iota", out_sharding=out_sharding)
     shape = admit.as_shape(shape)
     axis = normalize_axis_index(dimension, len(shape))
-    return shapes.broadcast_to(layout.iota(shape, axis, supported_dtype(dtype)), shape)
+    return reshaping.broadcast_to(layout.iota(shape, axis, supported_dtype(dtype)), shape)
 
 
 def broadcast(operand: Any, sizes: Sequence[int], *, out_sharding: None = None) -> Value:
@@ -81,9 +81,9 @@ def broadcast_in_dim(
     if len(axes) != x.ndim or len(set(axes).intersection(range(len(shape)))) != x.ndim:
         raise TypeError(f"broadcast_in_dim: {axes} does not place the axes of {x.shape} in {shape}")
     extents = dict(zip(axes, x.shape))
-    x = shapes.transpose(x, map(axes.index, sorted(axes)))
+    x = reshaping.transpose(x, map(axes.index, sorted(axes)))
     return jnp.broadcast_to(
-        shapes.reshape(x, (extents.get(a, 1) for a in range(len(shape)))), shape
+        reshaping.reshape(x, (extents.get(a, 1) for a in range(len(shape)))), shape
     )
 
 
@@ -93,7 +93,7 @@ def broadcast_like(arr: Any, like_arr: Any) -> Value:
 
 def broadcast_to_rank(x: Any, rank: int) -> Value:
     """Add first axes of size 1 until there are `rank`."""
-    return adopt(shapes.with_rank(admit.operand(x), rank))
+    return adopt(reshaping.with_rank(admit.operand(x), rank))
 
 
 def reshape(

@@ -7,7 +7,7 @@ from typing import Any
 from functrans.core.types import Value
 from functrans.lax.settings import factors
 from functrans.numpy.operands import operand, refuse
-from functrans.primitives.contraction import contract
+from functrans.primitives.products.contraction import contract
 
 __all__ = ["batch_matmul", "dot", "dot_general"]
 

@@ -12,20 +12,28 @@ from numpy.lib.array_utils import normalize_axis_index
 import functrans.numpy as jnp
 from functrans.api.mapping import vmap
 from functrans.api.staging import conform, flatten_like, results
-from functrans.core import elementwise, tree
+from functrans.core import tree
 from functrans.core.interpret import stage
-from functrans.core.plans import identity
 from functrans.core.primitive import Primitive
-from functrans.core.shapes import Reduce, Sum, broadcast_to, full, reshape, transpose
 from functrans.core.tracer import Tracer
 from functrans.core.tree import Tree
 from functrans.core.types import Value
 from functrans.lax.settings import dilated, padtype_to_pads, per_axis, sliding
+from functrans.lowering.plans import identity
 from functrans.numpy import operands as admit
-from functrans.primitives import arithmetic
-from functrans.primitives.layout import take_range
-from functrans.primitives.reductions import ArgExtreme, Max, Min, Prod
-from functrans.primitives.windows import FirstMax, FirstMin, Patches, Window, placed
+from functrans.primitives.movement.layout import take_range
+from functrans.primitives.movement.windows import FirstMax, FirstMin, Patches, Window, placed
+from functrans.primitives.pointwise import arithmetic
+from functrans.primitives.reductions.totals import ArgExtreme, Max, Min, Prod
+from functrans.transforms.primitives import elementwise
+from functrans.transforms.primitives.reshaping import (
+    Reduce,
+    Sum,
+    broadcast_to,
+    full,
+    reshape,
+    transpose,
+)
 
 __all__ = [
     "argmax",

@@ -9,7 +9,7 @@ from typing import Any
 
 from functrans.core.types import Value
 from functrans.numpy.operands import operand, promoted
-from functrans.primitives.windows import Window
+from functrans.primitives.movement.windows import Window
 
 __all__ = ["Precision", "padtype_to_pads"]
 

@@ -7,7 +7,7 @@ from typing import Any
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy import operands as admit
-from functrans.primitives import sorting
+from functrans.primitives.ordering import sorting
 
 __all__ = ["approx_max_k", "approx_min_k", "sort", "sort_key_val", "top_k"]
 

@@ -9,13 +9,13 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_index
 
 import functrans.numpy as jnp
-from functrans.core.shapes import reshape
 from functrans.core.types import Value
 from functrans.numpy import tanh
 from functrans.numpy.operands import inexact, operand, owned
-from functrans.primitives import special
-from functrans.primitives.layout import iota, take_range
-from functrans.primitives.tanh import logistic
+from functrans.primitives.movement.layout import iota, take_range
+from functrans.primitives.pointwise import special
+from functrans.primitives.pointwise.saturating import logistic
+from functrans.transforms.primitives.reshaping import reshape
 
 __all__ = [
     "celu",

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
-from functrans.core.shapes import reshape, transpose, with_rank
 from functrans.core.types import Value
 from functrans.nn.normalization import logsumexp, softmax
 from functrans.numpy.operands import inexact, operand
-from functrans.primitives.contraction import contract
-from functrans.primitives.layout import iota
+from functrans.primitives.movement.layout import iota
+from functrans.primitives.products.contraction import contract
+from functrans.transforms.primitives.reshaping import reshape, transpose, with_rank
 
 __all__ = ["dot_product_attention"]
 

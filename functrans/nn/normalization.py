@@ -10,8 +10,8 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy.operands import Axes, as_axes, inexact
-from functrans.primitives.arithmetic import stop_gradient
-from functrans.primitives.weighted import weighted_exp
+from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.primitives.pointwise.weighted import weighted_exp
 
 __all__ = ["log_softmax", "logmeanexp", "logsumexp", "softmax", "standardize"]
 

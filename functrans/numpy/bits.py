@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import shapes
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import BOOL, INDEX, part_dtype
 from functrans.core.types import Value, supported_dtype
+from functrans.lowering.scalar import BOOL, INDEX, part_dtype
 from functrans.numpy.manipulation import moveaxis, stack
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.operands import along, operand, owned
 from functrans.numpy.ufuncs import cast_for, imag, like_ufunc, multiply, real
-from functrans.primitives import arithmetic, numbers
-from functrans.primitives.layout import Iota, Pad
+from functrans.primitives.movement.layout import Iota, Pad
+from functrans.primitives.pointwise import arithmetic, numbers
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = [
     "bitwise_count", "frexp", "ldexp", "nextafter", "packbits", "spacing", "unpackbits",
@@ -47,13 +47,13 @@ def frexp(x: Any, /) -> tuple[Value, Value]:
 def _pieces(x: Value, shifts: Value, dtype: np.dtype) -> Value:
     """Spread each element along the last axis, shifted right by each of `shifts`."""
     spread = convert(x[..., None] >> shifts, dtype)
-    return shapes.reshape(spread, (*x.shape[:-1], x.shape[-1] * len(shifts)))
+    return reshaping.reshape(spread, (*x.shape[:-1], x.shape[-1] * len(shifts)))
 
 
 def _wholes(x: Value, shifts: Value) -> Value:
     """The inverse of `_pieces`, in the dtype of `shifts`."""
-    grouped = shapes.reshape(x, (*x.shape[:-1], x.shape[-1] // len(shifts), len(shifts)))
-    return shapes.Sum((x.ndim,))(convert(grouped, shifts.dtype) << shifts)
+    grouped = reshaping.reshape(x, (*x.shape[:-1], x.shape[-1] // len(shifts), len(shifts)))
+    return reshaping.Sum((x.ndim,))(convert(grouped, shifts.dtype) << shifts)
 
 
 def view(x: Any, dtype: Any = None) -> Value:
@@ -69,7 +69,7 @@ def view(x: Any, dtype: Any = None) -> Value:
         return view(x[None], dtype)[0]
     if x.dtype.kind == "c":
         parts = stack([real(x), imag(x)], -1)
-        return view(shapes.reshape(parts, (*x.shape[:-1], 2 * x.shape[-1])), dtype)
+        return view(reshaping.reshape(parts, (*x.shape[:-1], 2 * x.shape[-1])), dtype)
     if dtype.kind == "c":
         parts = view(x, part_dtype(dtype))
         return arithmetic.make_complex(parts[..., ::2], parts[..., 1::2])

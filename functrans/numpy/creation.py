@@ -15,14 +15,14 @@ from numpy import (
     set_printoptions,
 )
 
-from functrans.core import shapes
 from functrans.core.array import is_frozen
-from functrans.core.elementwise import convert
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import as_shape, described, on_cpu, operand, owned, refuse
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert
 
 __all__ = [
     "array", "array_repr", "array_str", "asarray", "astype", "copy", "empty", "empty_like",
@@ -61,7 +61,7 @@ def array(
 ) -> Value:
     """As `asarray`. Nothing can tell an immutable array from its copy, so `copy` has no effect."""
     x = asarray(object, dtype, order, device=device)
-    return shapes.with_rank(x, max(ndmin, x.ndim))
+    return reshaping.with_rank(x, max(ndmin, x.ndim))
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Value:
@@ -75,7 +75,7 @@ def copy(a: Any, order: str | None = None) -> Value:
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Value:
     on_cpu("full", device)
-    return adopt(shapes.broadcast_to(operand(fill_value, dtype), as_shape(shape)))
+    return adopt(reshaping.broadcast_to(operand(fill_value, dtype), as_shape(shape)))
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:

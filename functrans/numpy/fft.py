@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import part_dtype
 from functrans.core.types import Value
+from functrans.lowering.scalar import part_dtype
 from functrans.numpy.joining import roll
 from functrans.numpy.operands import Axes, on_cpu, operand, owned
 from functrans.numpy.ufuncs import conj, divide, multiply
-from functrans.primitives.fourier import Fft, Irfft, Rfft
-from functrans.primitives.layout import Iota, Pad, take_range
+from functrans.primitives.movement.layout import Iota, Pad, take_range
+from functrans.primitives.products.fourier import Fft, Irfft, Rfft
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = [
     "fft",

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.api import mapping
-from functrans.core import shapes, tree
-from functrans.core.elementwise import select
-from functrans.core.scalar import BOOL
+from functrans.core import tree
 from functrans.core.types import Shape, Value, broadcast_shapes, supported_dtype
+from functrans.lowering.scalar import BOOL
 from functrans.numpy.manipulation import expand_dims, moveaxis
 from functrans.numpy.operands import as_shape, operand, owned
-from functrans.primitives.layout import Iota
+from functrans.primitives.movement.layout import Iota
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import select
 
 __all__ = ["apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"]
 
@@ -54,7 +55,7 @@ def _over_loops(function: Callable[..., Any], arrays: Sequence[Value], loops: li
     mapped = [[n for n, size in zip(loop, whole) if n == size] for loop in padded]
     return function(
         *(
-            shapes.reshape(x, (*m, *x.shape[len(loop) :]))
+            reshaping.reshape(x, (*m, *x.shape[len(loop) :]))
             for x, m, loop in zip(arrays, mapped, loops)
         )
     )
@@ -131,7 +132,7 @@ def fromfunction(
     indices = [Iota(n, supported_dtype(dtype))() for n in shape]
     loops = [(n,) + (1,) * (len(shape) - 1 - axis) for axis, n in enumerate(shape)]
     at = lambda *index: tree.map_leaves(owned, function(*index, **kwargs))
-    return _over_loops(at, [*map(shapes.reshape, indices, loops)], loops)
+    return _over_loops(at, [*map(reshaping.reshape, indices, loops)], loops)
 
 
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Value:
@@ -149,4 +150,4 @@ def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: 
     result = pieces[-1] if len(pieces) > len(conditions) else x.dtype.type(0)
     for condition, piece in zip(conditions, pieces):
         result = select(operand(condition, BOOL), piece, result)
-    return owned(shapes.broadcast_to(result, x.shape))
+    return owned(reshaping.broadcast_to(result, x.shape))

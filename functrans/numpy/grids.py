@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numpy import index_exp, s_
 
-from functrans.core import shapes
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import INDEX
 from functrans.core.types import Value, supported_dtype
+from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.manipulation import broadcast_arrays, concatenate, moveaxis, ravel, stack
 from functrans.numpy.operands import as_shape, common_dtype, known, on_cpu, operand, owned
 from functrans.numpy.ufuncs import add, divide, multiply, subtract
-from functrans.primitives.indexing import Check
-from functrans.primitives.layout import Iota, iota
+from functrans.primitives.movement.indexing import Check
+from functrans.primitives.movement.layout import Iota, iota
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = [
     "arange", "c_", "geomspace", "index_exp", "indices", "ix_", "linspace", "logspace", "meshgrid",
@@ -102,7 +102,7 @@ def logspace(
     axis: int = 0,
 ) -> Value:
     if rank := len(operand(base).shape):
-        start = shapes.with_rank(start := operand(start), max(rank, len(start.shape)))
+        start = reshaping.with_rank(start := operand(start), max(rank, len(start.shape)))
     return _as_asked(ufuncs.power(base, linspace(start, stop, num, endpoint)), dtype, axis)
 
 
@@ -125,7 +125,7 @@ def _spread(vectors: Sequence[Value]) -> list[Value]:
     """Each vector along its own axis."""
     axes = range(len(vectors))
     return [
-        shapes.reshape(x, [x.size if k == a else 1 for k in axes]) for a, x in enumerate(vectors)
+        reshaping.reshape(x, [x.size if k == a else 1 for k in axes]) for a, x in enumerate(vectors)
     ]
 
 
@@ -194,7 +194,7 @@ class _Joiner:
         if (missing := self.rank - len(x.shape)) <= 0:
             return x
         before = self.position + (missing + 1 if self.position < 0 else 0)
-        return shapes.reshape(x, (1,) * before + x.shape + (1,) * (missing - before))
+        return reshaping.reshape(x, (1,) * before + x.shape + (1,) * (missing - before))
 
     def __getitem__(self, key: Any) -> Value:
         items = key if isinstance(key, tuple) else (key,)

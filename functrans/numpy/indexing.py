@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import shapes
-from functrans.core.elementwise import select
 from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
-from functrans.core.scalar import INDEX
 from functrans.core.trace import adopt, current_trace
 from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value, broadcast_shapes
+from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import common_dtype, kind_of, operand
-from functrans.primitives.indexing import Check, Gather, Scatter
-from functrans.primitives.layout import Pad, take_ranges
+from functrans.primitives.movement.indexing import Check, Gather, Scatter
+from functrans.primitives.movement.layout import Pad, take_ranges
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import select
 
 MODES = (None, "promise_in_bounds", "clip", "fill", "drop")
 
@@ -158,19 +158,19 @@ class Selection:
         rank, before = len(self.batch), self.position
         first, second = (before, rank) if back else (rank, before)
         order = (*range(first, first + second), *range(first), *range(first + second, len(x.shape)))
-        return shapes.transpose(x, order)
+        return reshaping.transpose(x, order)
 
     def _validity(self, rank: int) -> Value:
-        valid = shapes.with_rank(self.valid, len(self.batch))
-        return shapes.reshape(valid, valid.shape + (1,) * (rank - len(self.batch)))
+        valid = reshaping.with_rank(self.valid, len(self.batch))
+        return reshaping.reshape(valid, valid.shape + (1,) * (rank - len(self.batch)))
 
     def get(self, x: Value, fill_value: Any = None) -> Value:
-        x = take_ranges(shapes.reshape(x, self.source), self.ranges)
+        x = take_ranges(reshaping.reshape(x, self.source), self.ranges)
         if self.arrays:
             if self.valid is not None and any(not x.shape[axis] for axis in self.arrays):
-                return adopt(shapes.broadcast_to(_filler(fill_value, x.dtype), self.shape))
+                return adopt(reshaping.broadcast_to(_filler(fill_value, x.dtype), self.shape))
             x = Gather(tuple(self.arrays), (1,) * len(self.arrays))(x, *self.arrays.values())
-        x = shapes.reshape(x, (*self.batch, *self.sliced))
+        x = reshaping.reshape(x, (*self.batch, *self.sliced))
         if self.valid is not None:
             x = select(self._validity(len(x.shape)), x, _filler(fill_value, x.dtype))
         return adopt(self._arranged(x))
@@ -181,15 +181,17 @@ class Selection:
         unique = unique or (combine == "mul" and self._known_to_be_unique())
         extra = len(values.shape) - len(self.shape)
         if extra > 0 and values.shape[:extra] == (1,) * extra:
-            values = shapes.reshape(values, values.shape[extra:])
-        values = self._arranged(shapes.broadcast_to(values, self.shape), back=True)
+            values = reshaping.reshape(values, values.shape[extra:])
+        values = self._arranged(reshaping.broadcast_to(values, self.shape), back=True)
         if 0 in self.shape or (self.valid is not None and 0 in x.shape):
             return adopt(x)
         window = [1 if axis in self.arrays else len(span) for axis, span in enumerate(self.ranges)]
-        values = shapes.reshape(values, (*self.batch, *window))
-        whole = shapes.reshape(x, self.source or [1])
+        values = reshaping.reshape(values, (*self.batch, *window))
+        whole = reshaping.reshape(x, self.source or [1])
         if not self.source:
-            whole = self._scatter(whole, [range(1)], shapes.reshape(values, [1]), combine, unique)
+            whole = self._scatter(
+                whole, [range(1)], reshaping.reshape(values, [1]), combine, unique
+            )
         elif all(span.step == 1 or len(span) == 1 for span in self.ranges):
             whole = self._scatter(whole, self.ranges, values, combine, unique)
         else:
@@ -197,9 +199,9 @@ class Selection:
             part = take_ranges(whole, self.ranges)
             part = self._scatter(part, [*map(range, part.shape)], values, combine, unique)
             pad = Pad(tuple(self.ranges), whole.shape)
-            inside = pad(shapes.broadcast_to(np.True_, part.shape), np.False_)
+            inside = pad(reshaping.broadcast_to(np.True_, part.shape), np.False_)
             whole = select(inside, pad(part, x.dtype.type(0)), whole)
-        return shapes.reshape(whole, x.shape)
+        return reshaping.reshape(whole, x.shape)
 
     def _known_to_be_unique(self) -> bool:
         if not self.arrays:
@@ -321,7 +323,9 @@ class Place:
     def _factors(self, values: Any, options: dict[str, Any]) -> Value:
         """The product of the `values` that land on each element."""
         dtype = common_dtype(self._x, values)
-        return Place(shapes.full(self._x.shape, 1, dtype), self._index).multiply(values, **options)
+        return Place(reshaping.full(self._x.shape, 1, dtype), self._index).multiply(
+            values, **options
+        )
 
     def divide(self, values: Any, **options: Any) -> Value:
         return ufuncs.divide(self._x, self._factors(values, options))
@@ -333,6 +337,6 @@ class Place:
         """Apply `func` to each selected element, once for each time that it is selected."""
         from functrans.lax.control import fori_loop
 
-        counts = Place(shapes.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
+        counts = Place(reshaping.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
         step = lambda done, x: ufuncs.where(done < counts, func(x).astype(x.dtype), x)
         return fori_loop(0, counts.max(initial=0), step, adopt(self._x))

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from functrans.core import shapes
-from functrans.core.scalar import INDEX
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
+from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.indexing import getitem
 from functrans.numpy.manipulation import (
@@ -27,9 +26,10 @@ from functrans.numpy.manipulation import (
 )
 from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import along, as_shape, known, operand, owned
-from functrans.primitives.indexing import Check, Gather
-from functrans.primitives.layout import Concatenate, take_range
-from functrans.primitives.scans import Cumulative
+from functrans.primitives.movement.indexing import Check, Gather
+from functrans.primitives.movement.layout import Concatenate, take_range
+from functrans.primitives.reductions.cumulative import Cumulative
+from functrans.transforms.primitives import reshaping
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "delete", "dsplit", "dstack",
@@ -77,7 +77,7 @@ def block(arrays: Any) -> Value:
             raise ValueError(f"block: the lists are nested to different depths: {depths}")
         depth = depths[0] + 1
         rank = max(depth, *(x.ndim for x in pieces))
-        return concatenate([shapes.with_rank(x, rank) for x in pieces], -depth), depth
+        return concatenate([reshaping.with_rank(x, rank) for x in pieces], -depth), depth
 
     return joined(arrays)[0]
 
@@ -135,17 +135,17 @@ def tile(A: Any, reps: Any) -> Value:
     x, counts = owned(A), as_shape(reps)
     rank = max(x.ndim, len(counts))
     pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape))
-    x = shapes.reshape(x, [k for _, n in pairs for k in (1, n)])
-    x = shapes.broadcast_to(x, itertools.chain(*pairs))
-    return shapes.reshape(x, [count * n for count, n in pairs])
+    x = reshaping.reshape(x, [k for _, n in pairs for k in (1, n)])
+    x = reshaping.broadcast_to(x, itertools.chain(*pairs))
+    return reshaping.reshape(x, [count * n for count, n in pairs])
 
 
 def resize(a: Any, new_shape: Any) -> Value:
     flat, shape = ravel(a), as_shape(new_shape)
     size = int(np.prod(shape))
     if not flat.size:
-        return owned(shapes.full(shape, 0, flat.dtype))
-    return shapes.reshape(tile(flat, -(-size // flat.size))[:size], shape)
+        return owned(reshaping.full(shape, 0, flat.dtype))
+    return reshaping.reshape(tile(flat, -(-size // flat.size))[:size], shape)
 
 
 def _taken(x: Value, axis: int, indices: Value) -> Value:
@@ -165,15 +165,15 @@ def repeat(
     if total_repeat_length is not None:
         (total,), counts = as_shape(total_repeat_length), owned(repeats, INDEX)
         _COUNT.on_all(counts)
-        starts = Cumulative("add", 0, False, True)(shapes.broadcast_to(counts, [length]))
-        begun = owned(shapes.full([total], 0, INDEX)).at[starts].add(1, mode="drop")
+        starts = Cumulative("add", 0, False, True)(reshaping.broadcast_to(counts, [length]))
+        begun = owned(reshaping.full([total], 0, INDEX)).at[starts].add(1, mode="drop")
         return _taken(x, axis, Cumulative("add", 0, False, False)(begun) - 1)
     counts = known("repeat, without total_repeat_length,", repeats)
     if counts.size != 1:
         return _taken(x, axis, np.repeat(np.arange(length), counts.tolist()))
     before, after, (count,) = x.shape[:axis], x.shape[axis + 1 :], as_shape(counts.item())
-    copies = shapes.broadcast_to(expand_dims(x, axis + 1), (*before, length, count, *after))
-    return shapes.reshape(copies, (*before, length * count, *after))
+    copies = reshaping.broadcast_to(expand_dims(x, axis + 1), (*before, length, count, *after))
+    return reshaping.reshape(copies, (*before, length * count, *after))
 
 
 def _rolled(x: Value, shift: Any, axis: int) -> Value:
@@ -191,7 +191,7 @@ def _rolled(x: Value, shift: Any, axis: int) -> Value:
 def roll(a: Any, shift: Any, axis: int | Sequence[int] | None = None) -> Value:
     x = owned(a)
     if axis is None:
-        return shapes.reshape(roll(ravel(x), shift, 0), x.shape)
+        return reshaping.reshape(roll(ravel(x), shift, 0), x.shape)
     axes = normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     shifts = list(shift) if np.iterable(shift) else [shift]
     (count,) = np.broadcast_shapes(len(axes), len(shifts))
@@ -207,7 +207,7 @@ def delete(
     x, axis = along(arr, axis)
     length = x.shape[axis]
     if type(obj) is Tracer and obj.dtype.kind in "iu" and (assume_unique_indices or obj.size == 1):
-        kept = owned(shapes.full([length], 1, INDEX)).at[obj].set(0)
+        kept = owned(reshaping.full([length], 1, INDEX)).at[obj].set(0)
         return repeat(x, kept, axis, total_repeat_length=length - obj.size)
     gone = obj if isinstance(obj, slice) or np.size(obj) == 0 else known("delete", obj)
     return _taken(x, axis, np.delete(np.arange(length), gone))
@@ -223,15 +223,15 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Value:
         places = owned(np.flatnonzero(known("insert", places)))
     if places.dtype.kind not in "iu" or places.ndim > 1:
         raise ValueError("insert: obj must be a slice, an integer or a 1-d array of integers")
-    values = shapes.with_rank(values, max(x.ndim, values.ndim))
+    values = reshaping.with_rank(values, max(x.ndim, values.ndim))
     if not places.ndim:
         values = moveaxis(values, 0, axis)
     count = values.shape[axis] if places.size == 1 else places.size
-    places = owned(shapes.broadcast_to(places, [count]), INDEX)
+    places = owned(reshaping.broadcast_to(places, [count]), INDEX)
     message = f"insert: index {{}} is out of bounds for axis {axis} with size {length}"
     Check(range(-length, length + 1), IndexError, message).on_all(places)
     places = ufuncs.where(places < 0, places + length, places)
     # Each new element goes just before the old one at its place, and ties keep their order.
     order = concatenate([places, np.arange(length)]).argsort(stable=True)
-    values = shapes.broadcast_to(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    values = reshaping.broadcast_to(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     return _taken(Concatenate(axis)(values, x), axis, order)

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from functrans.core import shapes, types
+from functrans.core import types
 from functrans.core.types import Shape, Value
 from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import Axes, as_axes, as_shape, common_dtype, operand, owned, refuse
-from functrans.primitives.layout import Concatenate, take_ranges
+from functrans.primitives.movement.layout import Concatenate, take_ranges
+from functrans.transforms.primitives import reshaping
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
@@ -36,9 +37,9 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     if order not in ("C", "F"):
         raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
     return (
-        shapes.reshape(a, extents)
+        reshaping.reshape(a, extents)
         if order == "C"
-        else transpose(shapes.reshape(a.T, extents[::-1]))
+        else transpose(reshaping.reshape(a.T, extents[::-1]))
     )
 
 
@@ -52,13 +53,13 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Value:
     order = range(a.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: the axes {axes} do not match the shape {a.shape}")
-    return shapes.transpose(a, order)
+    return reshaping.transpose(a, order)
 
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> Value:
     a = owned(a)
     first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
-    return shapes.transpose(a, ({first: second, second: first}.get(k, k) for k in range(a.ndim)))
+    return reshaping.transpose(a, ({first: second, second: first}.get(k, k) for k in range(a.ndim)))
 
 
 def moveaxis(a: Any, source: Any, destination: Any) -> Value:
@@ -68,7 +69,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Value:
         dict(zip(targets, sources, strict=True)),
         (k for k in range(a.ndim) if k not in sources),
     )
-    return shapes.transpose(a, [moved[k] if k in moved else next(others) for k in range(a.ndim)])
+    return reshaping.transpose(a, [moved[k] if k in moved else next(others) for k in range(a.ndim)])
 
 
 @moves_elements
@@ -76,7 +77,7 @@ def expand_dims(a: Any, axis: int | Sequence[int]) -> Value:
     a = owned(a)
     rank, extents = a.ndim + np.size(axis), iter(a.shape)
     new = as_axes(axis, rank)
-    return shapes.reshape(a, [1 if k in new else next(extents) for k in range(rank)])
+    return reshaping.reshape(a, [1 if k in new else next(extents) for k in range(rank)])
 
 
 def squeeze(a: Any, axis: Axes = None) -> Value:
@@ -84,12 +85,12 @@ def squeeze(a: Any, axis: Axes = None) -> Value:
     axes = [k for k, n in enumerate(a.shape) if n == 1] if axis is None else as_axes(axis, a.ndim)
     if any(a.shape[k] != 1 for k in axes):
         raise ValueError(f"squeeze: the axis {axis} of the shape {a.shape} is not of size 1")
-    return shapes.reshape(a, [n for k, n in enumerate(a.shape) if k not in axes])
+    return reshaping.reshape(a, [n for k, n in enumerate(a.shape) if k not in axes])
 
 
 @moves_elements
 def broadcast_to(array: Any, shape: Any) -> Value:
-    return shapes.broadcast_to(owned(array), as_shape(shape))
+    return reshaping.broadcast_to(owned(array), as_shape(shape))
 
 
 @moves_elements
@@ -99,7 +100,7 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Value:
         axis = normalize_axis_index(axis, arrays.ndim - 1)
         x = moveaxis(operand(arrays, dtype), 0, axis)
         merged = x.shape[axis] * x.shape[axis + 1]
-        return shapes.reshape(x, (*x.shape[:axis], merged, *x.shape[axis + 2 :]))
+        return reshaping.reshape(x, (*x.shape[:axis], merged, *x.shape[axis + 2 :]))
     if not (arrays := list(arrays)):
         raise ValueError("concatenate needs at least one array")
     dtype = common_dtype(*arrays) if dtype is None else dtype
@@ -165,11 +166,11 @@ def broadcast_shapes(*shapes: Any) -> Shape:
 def broadcast_arrays(*args: Any) -> list[Value]:
     arrays = [owned(x) for x in args]
     shape = types.broadcast_shapes("broadcast_arrays", (), *(x.shape for x in arrays))
-    return [shapes.broadcast_to(x, shape) for x in arrays]
+    return [reshaping.broadcast_to(x, shape) for x in arrays]
 
 
 def _each_reshaped(arrays: Sequence[Any], shape_for: Callable[[Shape], Shape]) -> Any:
-    results = [shapes.reshape(x, shape_for(x.shape)) for x in map(owned, arrays)]
+    results = [reshaping.reshape(x, shape_for(x.shape)) for x in map(owned, arrays)]
     return results[0] if len(results) == 1 else results
 
 

@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import shapes
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import BOOL
 from functrans.core.trace import adopt
 from functrans.core.types import Value
+from functrans.lowering.scalar import BOOL
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import inexact, operand, owned, promoted, refuse
 from functrans.numpy.ufuncs import (
@@ -29,7 +27,9 @@ from functrans.numpy.ufuncs import (
     real,
     subtract,
 )
-from functrans.primitives import arithmetic, numbers
+from functrans.primitives.pointwise import arithmetic, numbers
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "deg2rad", "degrees", "divmod",
@@ -40,7 +40,7 @@ __all__ = [
 
 
 def _everywhere(x: Value, truth: bool) -> Value:
-    return adopt(shapes.full(x.shape, truth, BOOL))
+    return adopt(reshaping.full(x.shape, truth, BOOL))
 
 
 def isfinite(x: Any, /) -> Value:

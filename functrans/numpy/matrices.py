@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from functrans.core import shapes
-from functrans.core.elementwise import convert, select
 from functrans.core.types import Shape, Value, supported_dtype
 from functrans.numpy import searching, ufuncs
 from functrans.numpy.joining import resize
 from functrans.numpy.manipulation import moveaxis, ravel
 from functrans.numpy.operands import as_shape, on_cpu, operand, owned, refuse_in_place
-from functrans.primitives.layout import Iota, Pad, iota, take_range
-from functrans.primitives.scans import Cumulative
+from functrans.primitives.movement.layout import Iota, Pad, iota, take_range
+from functrans.primitives.reductions.cumulative import Cumulative
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = [
     "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "eye", "fill_diagonal",
@@ -75,7 +75,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     row, column = max(-offset, 0), max(offset, 0)
     length = max(min(rows - row, columns - column), 0)
     first, step = row * columns + column if length else 0, columns + 1
-    flat = shapes.reshape(a, (*batch, rows * columns))
+    flat = reshaping.reshape(a, (*batch, rows * columns))
     return take_range(flat, len(batch), range(first, first + length * step, step))
 
 
@@ -104,7 +104,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False, *, inplace: bool = True)
     if not values.size:
         return a
     filled = ravel(a).at[places].set(resize(values, len(range(a.size)[places])))
-    return shapes.reshape(filled, a.shape)
+    return reshaping.reshape(filled, a.shape)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Value, ...]:
@@ -156,5 +156,5 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Value:
         raise ValueError(f"vander needs one axis, not the shape {x.shape}")
     (count,) = as_shape(len(x) if N is None else N)
     x = convert(x, np.promote_types(x.dtype, int))
-    factors = shapes.broadcast_to(x[:, None], (len(x), count))
+    factors = reshaping.broadcast_to(x[:, None], (len(x), count))
     return Cumulative("mul", 1, not increasing, True)(factors)

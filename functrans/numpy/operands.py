@@ -12,13 +12,13 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.core import tree
 from functrans.core.array import as_operand
-from functrans.core.elementwise import convert
-from functrans.core.shapes import reshape
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import PYTHON_TYPES, WEAK_DTYPES, Shape, Value, supported_dtype
-from functrans.primitives.indexing import Check
-from functrans.primitives.layout import Concatenate
+from functrans.primitives.movement.indexing import Check
+from functrans.primitives.movement.layout import Concatenate
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import reshape
 
 Axes: TypeAlias = int | Sequence[int] | None
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import shapes
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.numpy import functional, reductions, statistics, ufuncs
 from functrans.numpy.manipulation import flip
 from functrans.numpy.operands import known, operand, owned
-from functrans.primitives.layout import Concatenate, Pad, iota, take_range
+from functrans.primitives.movement.layout import Concatenate, Pad, iota, take_range
+from functrans.transforms.primitives import reshaping
 
 __all__ = ["pad"]
 
 
 def _with_length(x: Value, axis: int, length: int) -> Value:
-    return shapes.broadcast_to(x, (*x.shape[:axis], length, *x.shape[axis + 1 :]))
+    return reshaping.broadcast_to(x, (*x.shape[:axis], length, *x.shape[axis + 1 :]))
 
 
 def _last(x: Value, axis: int, count: int = 1) -> Value:
@@ -32,7 +32,7 @@ def _last(x: Value, axis: int, count: int = 1) -> Value:
 
 def _constant(x: Value, axis: int, width: int, value: Any) -> Value:
     shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
-    return shapes.broadcast_to(owned(value, x.dtype), shape)
+    return reshaping.broadcast_to(owned(value, x.dtype), shape)
 
 
 def _edge(x: Value, axis: int, width: int, _: None) -> Value:
@@ -106,7 +106,7 @@ def _pairs(option: Any, ndim: int) -> Any:
     if _is_single(option):
         return [(option, option)] * ndim
     option = operand(option)
-    return (shapes if type(option) is Tracer else np).broadcast_to(option, (ndim, 2))
+    return (reshaping if type(option) is Tracer else np).broadcast_to(option, (ndim, 2))
 
 
 def _widths(pad_width: Any, ndim: int) -> list[list[int]]:

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from functrans.api.custom import custom_jvp
-from functrans.core.elementwise import convert
-from functrans.core.scalar import BOOL
-from functrans.core.shapes import broadcast_to, full, reshape, with_rank
 from functrans.core.trace import adopt
 from functrans.core.types import Value, broadcast_shapes
+from functrans.lowering.scalar import BOOL
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.manipulation import concatenate
 from functrans.numpy.matrices import vander
@@ -23,7 +21,9 @@ from functrans.numpy.rows import flat, floating, quiet
 from functrans.numpy.searching import take
 from functrans.numpy.signals import convolve
 from functrans.numpy.sorting import argsort
-from functrans.primitives.layout import Iota, shift
+from functrans.primitives.movement.layout import Iota, shift
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, with_rank
 
 __all__ = [
     "poly",

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from functrans.core.elementwise import convert
-from functrans.core.shapes import move_axis, reshape, with_rank
 from functrans.core.types import Value
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.indexing import getitem
 from functrans.numpy.operands import operand, refuse
 from functrans.numpy.rows import flat, part
 from functrans.numpy.summation import contract_pair, diagonals, einsum, einsum_path, factors
-from functrans.primitives.contraction import contract
-from functrans.primitives.layout import Concatenate
+from functrans.primitives.movement.layout import Concatenate
+from functrans.primitives.products.contraction import contract
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import move_axis, reshape, with_rank
 
 __all__ = [
     "cross",

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core.elementwise import convert
-from functrans.core.scalar import INDEX
-from functrans.core.shapes import broadcast_to, full, move_axis, reshape
 from functrans.core.trace import adopt
 from functrans.core.types import Value
+from functrans.lowering.scalar import INDEX
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.manipulation import concatenate
 from functrans.numpy.mathematics import isfinite
@@ -19,9 +17,11 @@ from functrans.numpy.rows import as_rows, flat, floating, quiet, resized
 from functrans.numpy.searching import forbid
 from functrans.numpy.signals import blend
 from functrans.numpy.ufuncs import where
-from functrans.primitives.indexing import take_along_last
-from functrans.primitives.searching import Search
-from functrans.primitives.sorting import Argsort, order_statistics
+from functrans.primitives.movement.indexing import take_along_last
+from functrans.primitives.ordering.searching import Search
+from functrans.primitives.ordering.sorting import Argsort, order_statistics
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import broadcast_to, full, move_axis, reshape
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 

@@ -8,19 +8,26 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from functrans.core.elementwise import convert, select
-from functrans.core.plans import identity
-from functrans.core.scalar import BOOL, INDEX, part_dtype
-from functrans.core.shapes import Reduce, Sum, broadcast_to, full, reshape, transpose
 from functrans.core.trace import adopt
 from functrans.core.types import Value, supported_dtype
+from functrans.lowering.plans import identity
+from functrans.lowering.scalar import BOOL, INDEX, part_dtype
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import Axes, as_axes, operand, refuse
 from functrans.numpy.rows import along, as_rows, floating, resized
-from functrans.primitives.indexing import take_along_last
-from functrans.primitives.layout import Concatenate
-from functrans.primitives.reductions import ArgExtreme, Max, Min, Prod
-from functrans.primitives.scans import Cumulative
+from functrans.primitives.movement.indexing import take_along_last
+from functrans.primitives.movement.layout import Concatenate
+from functrans.primitives.reductions.cumulative import Cumulative
+from functrans.primitives.reductions.totals import ArgExtreme, Max, Min, Prod
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import (
+    Reduce,
+    Sum,
+    broadcast_to,
+    full,
+    reshape,
+    transpose,
+)
 
 __all__ = [
     "all",

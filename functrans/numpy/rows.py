@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from functrans.core.shapes import reshape, transpose
 from functrans.core.types import Shape, Value
 from functrans.numpy.operands import owned
-from functrans.primitives.layout import take_range
+from functrans.primitives.movement.layout import take_range
+from functrans.transforms.primitives.reshaping import reshape, transpose
 
 #: Decorates a function that uses operators, which are NumPy's own on eager arrays and may warn.
 quiet = np.errstate(all="ignore")

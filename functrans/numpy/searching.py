@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from functrans.core import shapes
-from functrans.core.elementwise import convert
-from functrans.core.scalar import BOOL, INDEX
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
+from functrans.lowering.scalar import BOOL, INDEX
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.indexing import Place, getitem
 from functrans.numpy.operands import (
@@ -29,9 +27,11 @@ from functrans.numpy.operands import (
     refuse_in_place,
 )
 from functrans.numpy.rows import along, flat, part, resized
-from functrans.primitives.indexing import Check, Scatter
-from functrans.primitives.layout import Concatenate, Iota, iota
-from functrans.primitives.searching import Search
+from functrans.primitives.movement.indexing import Check, Scatter
+from functrans.primitives.movement.layout import Concatenate, Iota, iota
+from functrans.primitives.ordering.searching import Search
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert
 
 __all__ = [
     "argwhere",
@@ -127,7 +127,7 @@ def put_along_axis(
     refuse_in_place("put_along_axis", inplace)
     arr = operand(arr)
     place = _along_axis("put_along_axis", arr, indices, axis)
-    return shapes.reshape(place.set(values, mode=mode), arr.shape)
+    return reshaping.reshape(place.set(values, mode=mode), arr.shape)
 
 
 def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Value:
@@ -137,7 +137,7 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
     if not (values := flat(v, a.dtype)).size:
         return a
     values = take(values, Iota(indices.size)(), mode="wrap")
-    return shapes.reshape(Place(flat(a), indices).set(values, **options), a.shape)
+    return reshaping.reshape(Place(flat(a), indices).set(values, **options), a.shape)
 
 
 def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
@@ -149,7 +149,7 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
     if not values.size:
         raise ValueError("place: there are no values to put")
     values = take(values, reductions.cumsum(mask) - 1, mode="wrap")
-    return shapes.reshape(ufuncs.where(mask, values, flat(arr)), arr.shape)
+    return reshaping.reshape(ufuncs.where(mask, values, flat(arr)), arr.shape)
 
 
 def positions(name: str, mask: Value, size: int | None) -> tuple[Value, Value]:
@@ -161,8 +161,8 @@ def positions(name: str, mask: Value, size: int | None) -> tuple[Value, Value]:
         raise ValueError(f"{name}: the size {size} is negative")
     # What is not wanted goes to a spare slot, which is then cut off.
     slots = ufuncs.where(mask, reductions.cumsum(mask) - 1, size)
-    places = shapes.reshape(Iota(mask.size)(), (mask.size, 1))
-    found = Scatter((0,), (1,), "set")(shapes.full([size + 1], 0, INDEX), places, slots)
+    places = reshaping.reshape(Iota(mask.size)(), (mask.size, 1))
+    found = Scatter((0,), (1,), "set")(reshaping.full([size + 1], 0, INDEX), places, slots)
     return part(found, 0, 0, size), Iota(size)() < reductions.sum(mask)
 
 
@@ -194,7 +194,7 @@ def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> V
 def argwhere(a: Any, *, size: int | None = None, fill_value: Any = None) -> Value:
     mask = operand(a, BOOL)
     indices = _nonzero("argwhere", mask if mask.shape else flat(mask), size, fill_value)
-    table = Concatenate(1)(*(shapes.reshape(index, (index.size, 1)) for index in indices))
+    table = Concatenate(1)(*(reshaping.reshape(index, (index.size, 1)) for index in indices))
     return part(table, 1, 0, mask.ndim)
 
 
@@ -264,8 +264,8 @@ def padded(a: Value, axis: int, found: Value, real: Value, fill_value: Any) -> V
     """Internal: the elements of `a` at some `positions`, followed by `fill_value`."""
     fill = operand(fill_value, a.dtype)
     if not a.shape[axis]:
-        return adopt(shapes.broadcast_to(fill, resized(a.shape, [axis], found.size)))
-    real = shapes.reshape(real, resized((1,) * a.ndim, [axis], found.size))
+        return adopt(reshaping.broadcast_to(fill, resized(a.shape, [axis], found.size)))
+    real = reshaping.reshape(real, resized((1,) * a.ndim, [axis], found.size))
     return ufuncs.where(real, take(a, found, axis, mode="clip"), fill)
 
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from functrans.core.scalar import BOOL, INDEX
-from functrans.core.shapes import full, move_axis, reshape
 from functrans.core.trace import adopt
 from functrans.core.types import Value
+from functrans.lowering.scalar import BOOL, INDEX
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.indexing import Place
 from functrans.numpy.manipulation import concatenate
@@ -23,7 +22,8 @@ from functrans.numpy.rows import flat
 from functrans.numpy.searching import padded, positions, searchsorted, take
 from functrans.numpy.sorting import argsort, lexsort, sort
 from functrans.numpy.statistics import tally
-from functrans.primitives.layout import Iota, shift
+from functrans.primitives.movement.layout import Iota, shift
+from functrans.transforms.primitives.reshaping import full, move_axis, reshape
 
 __all__ = [
     "intersect1d",

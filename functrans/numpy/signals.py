@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from functrans.core.elementwise import convert
-from functrans.core.scalar import BOOL
-from functrans.core.shapes import broadcast_to, reshape
 from functrans.core.types import Value
+from functrans.lowering.scalar import BOOL
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.manipulation import concatenate, flip
 from functrans.numpy.mathematics import i0, isfinite
@@ -22,6 +20,8 @@ from functrans.numpy.searching import searchsorted, take
 from functrans.numpy.sorting import argsort
 from functrans.numpy.summation import factors
 from functrans.numpy.ufuncs import where
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 __all__ = [
     "bartlett",

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from functrans.core.elementwise import convert
-from functrans.core.shapes import move_axis, reshape
 from functrans.core.types import Value
 from functrans.numpy.operands import operand, refuse
 from functrans.numpy.rows import along
-from functrans.primitives.indexing import take_along_last
-from functrans.primitives.sorting import Argsort, Sort, partitioning
+from functrans.primitives.movement.indexing import take_along_last
+from functrans.primitives.ordering.sorting import Argsort, Sort, partitioning
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import move_axis, reshape
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex"]
 

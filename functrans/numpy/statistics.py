@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core.elementwise import convert
-from functrans.core.scalar import INDEX
-from functrans.core.shapes import broadcast_to, full, reshape, with_rank
 from functrans.core.types import Value
+from functrans.lowering.scalar import INDEX
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.grids import linspace
 from functrans.numpy.manipulation import concatenate, flip, squeeze
@@ -32,8 +30,10 @@ from functrans.numpy.searching import forbid, searchsorted
 from functrans.numpy.signals import diff
 from functrans.numpy.summation import einsum
 from functrans.numpy.ufuncs import where
-from functrans.primitives.arithmetic import make_complex, stop_gradient
-from functrans.primitives.indexing import Scatter
+from functrans.primitives.movement.indexing import Scatter
+from functrans.primitives.pointwise.arithmetic import make_complex, stop_gradient
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, with_rank
 
 __all__ = [
     "bincount",

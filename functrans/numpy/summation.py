@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from functrans.core import shapes
-from functrans.core.elementwise import convert
 from functrans.core.trace import adopt
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy.operands import operand, refuse
-from functrans.primitives.contraction import contract
-from functrans.primitives.indexing import Gather
-from functrans.primitives.layout import Iota
+from functrans.primitives.movement.indexing import Gather
+from functrans.primitives.movement.layout import Iota
+from functrans.primitives.products.contraction import contract
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -39,7 +39,7 @@ def factors(values: Sequence[Any], preferred: Any) -> tuple[list[Value], np.dtyp
 def _only(x: Value, labels: Labels, wanted: Labels) -> _Term:
     """Sum over the labels that are not `wanted`."""
     axes = tuple(axis for axis, label in enumerate(labels) if label not in wanted)
-    return _Term(shapes.Sum(axes)(x) if axes else x, [k for k in labels if k in wanted])
+    return _Term(reshaping.Sum(axes)(x) if axes else x, [k for k in labels if k in wanted])
 
 
 def contract_pair(name: str, x: Value, left: Labels, y: Value, right: Labels, out: Labels) -> Value:
@@ -51,7 +51,7 @@ def contract_pair(name: str, x: Value, left: Labels, y: Value, right: Labels, ou
             raise ValueError(f"{name}: the shapes {x.shape} and {y.shape} do not match")
         if a != b:
             del extents[b == 1][label]
-    x, y = (shapes.reshape(z, sizes.values()) for z, sizes in zip((x, y), extents))
+    x, y = (reshaping.reshape(z, sizes.values()) for z, sizes in zip((x, y), extents))
     x, left = _only(x, [*extents[0]], [*extents[1], *out])
     y, right = _only(y, [*extents[1]], [*left, *out])
     return contract(x, left, y, right, out)
@@ -67,7 +67,7 @@ def diagonals(x: Value, labels: Labels) -> _Term:
             raise ValueError(f"einsum: the axes {label!r} of the shape {x.shape} differ in size")
         length, rest = x.shape[axes[0]], [n for axis, n in enumerate(x.shape) if axis not in axes]
         windows = Gather(axes, (1,) * len(axes))(x, *[Iota(length)()] * len(axes))
-        x = shapes.reshape(windows, (length, *rest))
+        x = reshaping.reshape(windows, (length, *rest))
         labels = [label, *(other for other in labels if other != label)]
     return _Term(x, labels)
 
@@ -166,7 +166,7 @@ def einsum(
     if len(terms) > 1:
         raise ValueError(f"einsum: the path {path} leaves {len(terms)} operands")
     total, labels = _only(*terms[0], result)
-    return adopt(convert(shapes.transpose(total, map(labels.index, result)), dtype))
+    return adopt(convert(reshaping.transpose(total, map(labels.index, result)), dtype))
 
 
 def einsum_path(subscripts: Any, /, *operands: Any, optimize: Any = "auto") -> tuple[Any, Any]:

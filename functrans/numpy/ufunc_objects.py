@@ -12,18 +12,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.api import mapping
-from functrans.core import shapes
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import BOOL, INDEX
 from functrans.core.types import Value, supported_dtype
 from functrans.lax import control
+from functrans.lowering.scalar import BOOL, INDEX
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.functional import vectorize
 from functrans.numpy.manipulation import broadcast_to, concatenate, expand_dims, moveaxis, ravel
 from functrans.numpy.operands import Axes, as_axes, operand, owned, refuse, refuse_in_place
-from functrans.primitives.indexing import Check
-from functrans.primitives.layout import Iota
-from functrans.primitives.scans import Cumulative
+from functrans.primitives.movement.indexing import Check
+from functrans.primitives.movement.layout import Iota
+from functrans.primitives.reductions.cumulative import Cumulative
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = [
     "add", "bitwise_and", "bitwise_or", "bitwise_xor", "frompyfunc", "logaddexp", "logaddexp2",
@@ -129,7 +129,7 @@ class ufunc:
             raise ValueError(f"{self.__name__} depends on order, so it reduces one axis at a time")
         kept = tuple(n for k, n in enumerate(x.shape) if k not in axes)
         length = math.prod(x.shape[k] for k in axes)
-        rows = lambda v: shapes.reshape(moveaxis(v, axes, range(len(axes))), (length, *kept))
+        rows = lambda v: reshaping.reshape(moveaxis(v, axes, range(len(axes))), (length, *kept))
         if initial is None and (where is not None or not length or self._model in _ASSOCIATIVE):
             initial = self.identity
         if initial is None and (where is not None or not length):
@@ -184,7 +184,7 @@ class ufunc:
     def outer(self, A: Any, B: Any, /) -> Value:
         self._require_binary("outer")
         A, B = operand(A), operand(B)
-        return self._apply(shapes.reshape(A, A.shape + (1,) * len(B.shape)), B)
+        return self._apply(reshaping.reshape(A, A.shape + (1,) * len(B.shape)), B)
 
     def at(self, a: Any, indices: Any, b: Any = None, /, *, inplace: bool = True) -> Value:
         refuse_in_place(f"{self.__name__}.at", inplace)
@@ -195,14 +195,14 @@ class ufunc:
             return x.at[indices].apply(self._apply)
         if (native := _NATIVE.get(self._model)) and native.scatter:
             return getattr(x.at[indices], native.scatter)(b)
-        places = shapes.reshape(Iota(x.size)(), x.shape)[indices]
+        places = reshaping.reshape(Iota(x.size)(), x.shape)[indices]
 
         def step(flat: Value, item: tuple[Value, Value]) -> tuple[Value, None]:
             place, value = item
             return flat.at[place].set(self._step(flat[place], value)), None
 
         items = ravel(places), ravel(broadcast_to(b, places.shape))
-        return shapes.reshape(control.scan(step, ravel(x), items)[0], x.shape)
+        return reshaping.reshape(control.scan(step, ravel(x), items)[0], x.shape)
 
 
 def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: Any = None) -> ufunc:

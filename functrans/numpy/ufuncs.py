@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import elementwise
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import BOOL, INDEX, part_dtype
-from functrans.core.shapes import full, zeros
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
+from functrans.lowering.scalar import BOOL, INDEX, part_dtype
 from functrans.numpy.operands import kind_of, operand, owned, promoted
-from functrans.primitives import arithmetic, division, elementary, numbers
-from functrans.primitives import tanh as hyperbolic
-from functrans.primitives.indexing import Check
+from functrans.primitives.movement.indexing import Check
+from functrans.primitives.pointwise import arithmetic, division, elementary, numbers
+from functrans.primitives.pointwise import saturating as hyperbolic
+from functrans.transforms.primitives import elementwise
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import full, zeros
 
 __all__ = [
     "abs",

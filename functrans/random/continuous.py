@@ -12,9 +12,9 @@ import functrans.numpy as jnp
 from functrans import lax
 from functrans.core.types import Shape, Value
 from functrans.numpy.operands import owned
-from functrans.primitives.arithmetic import Bitcast
-from functrans.primitives.special import erf, erfinv, log_ndtr, ndtri_exp
-from functrans.primitives.threefry import BLOCK, WORD
+from functrans.primitives.pointwise.arithmetic import Bitcast
+from functrans.primitives.pointwise.special import erf, erfinv, log_ndtr, ndtri_exp
+from functrans.primitives.pointwise.threefry import BLOCK, WORD
 from functrans.random.keys import AnyKey, encrypted_counters, split
 from functrans.random.sampling import is_precise, result_shape, sampler, with_parameters
 

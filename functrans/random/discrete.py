@@ -11,7 +11,7 @@ import functrans.numpy as jnp
 from functrans import lax
 from functrans.core.types import Shape, Value
 from functrans.numpy.operands import operand, owned
-from functrans.primitives.special import gammaln
+from functrans.primitives.pointwise.special import gammaln
 from functrans.random.continuous import bits, uniform
 from functrans.random.keys import AnyKey, Key, split
 from functrans.random.sampling import is_precise, result_shape, sampler, with_parameters

@@ -12,7 +12,7 @@ from functrans.api.mapping import vmap
 from functrans.core.types import Shape, Value
 from functrans.nn import softmax
 from functrans.numpy.operands import owned
-from functrans.primitives.tanh import logistic
+from functrans.primitives.pointwise.saturating import logistic
 from functrans.random.continuous import exponential, maxwell, normal, uniform
 from functrans.random.discrete import rademacher
 from functrans.random.keys import AnyKey, Key, split

@@ -14,11 +14,11 @@ import functrans.numpy as jnp
 from functrans.api.compiling import jit
 from functrans.core import tree
 from functrans.core.array import is_array_like
-from functrans.core.elementwise import convert
 from functrans.core.types import Shape, Value
 from functrans.numpy.opaque import Opaque
 from functrans.numpy.operands import as_shape, operand, owned
-from functrans.primitives.threefry import BLOCK, WORD, Threefry
+from functrans.primitives.pointwise.threefry import BLOCK, WORD, Threefry
+from functrans.transforms.primitives.elementwise import convert
 
 __all__ = ["PRNGKey", "clone", "fold_in", "key", "key_data", "key_impl", "split", "wrap_key_data"]
 

@@ -14,7 +14,6 @@ from functrans.api.derivatives import grad, jvp, value_and_grad
 from functrans.api.jacobians import hessian
 from functrans.api.staging import Subject
 from functrans.core import tree
-from functrans.core.elementwise import convert
 from functrans.core.errors import DifferentiationError
 from functrans.core.interpret import cut, inline
 from functrans.core.jaxpr import Jaxpr
@@ -22,7 +21,8 @@ from functrans.core.trace import adopt
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value, is_inexact, type_of
 from functrans.flatten_util import ravel_pytree
-from functrans.primitives.callbacks import PureCallback
+from functrans.primitives.calls.callbacks import PureCallback
+from functrans.transforms.primitives.elementwise import convert
 
 __all__ = ["OptimizeResults", "minimize"]
 

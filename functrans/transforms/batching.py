@@ -9,10 +9,10 @@ from functrans.core import tree
 from functrans.core.interpret import interpret, stage
 from functrans.core.jaxpr import Equation, Jaxpr
 from functrans.core.primitive import Mapped
-from functrans.core.shapes import batched
 from functrans.core.trace import adopt
 from functrans.core.tree import Tree
 from functrans.core.types import Value
+from functrans.transforms.primitives.reshaping import batched
 
 
 def batch(jaxpr: Jaxpr, size: int, operands: Sequence[Value]) -> list[Value]:

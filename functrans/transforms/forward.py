@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from functrans.core import masks
 from functrans.core.interpret import interpret
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr
 from functrans.core.trace import PartialTrace, adopt
 from functrans.core.types import Value, is_inexact
+from functrans.transforms.primitives import masks
 
 
 class _Dual(NamedTuple):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from functrans.core import masks
-from functrans.core.elementwise import Elementwise
 from functrans.core.interpret import applying_rules, merge, partially, partition
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear
-from functrans.core.shapes import sum_to
 from functrans.core.source import inherited
 from functrans.core.trace import adopt
 from functrans.core.types import Value, is_inexact
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.reshaping import sum_to
 
 
 def transpose(

@@ -9,24 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.compiler.expansion import expanded
-from functrans.core.elementwise import convert
+from functrans.compiler.schedule.expansion import expanded
 from functrans.core.interpret import cut, run
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.plans import Branch, Operand, Plan
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
-from functrans.core.scalar import INDEX
-from functrans.core.shapes import batched, full
 from functrans.core.trace import PartialTrace
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.calls import split_by_recomputing
+from functrans.lowering.plans import Branch, Operand, Plan
+from functrans.lowering.scalar import INDEX
+from functrans.primitives.calls.composite import split_by_recomputing
 from functrans.primitives.control import support
 from functrans.primitives.control.scan import one_at_a_time
 from functrans.primitives.control.support import Flags, Values
-from functrans.primitives.reductions import Max
+from functrans.primitives.reductions.totals import Max
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import batched, full
 from functrans.transforms.reverse import transpose
 
 

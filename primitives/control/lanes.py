@@ -14,15 +14,15 @@ from functrans.core.interpret import inline, stage
 from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.settings import jit_disabled
-from functrans.core.shapes import batched
 from functrans.core.trace import PartialTrace, eagerly
 from functrans.core.types import ArrayType, Value, type_of
-from functrans.primitives.chunks import in_chunks
 from functrans.primitives.control import support
+from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.control.reversal import row
 from functrans.primitives.control.support import Flags, Values
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
+from functrans.transforms.primitives.reshaping import batched
 
 #: The fewest examples that are cut into chunks, and the examples in a chunk, by their size.
 FEWEST, SMALL_EXAMPLE, SMALL_CHUNK, LARGE_CHUNK = 16, 16, 128, 32

@@ -8,28 +8,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.compiler.expansion import expanded
-from functrans.core import shapes, tree
-from functrans.core.elementwise import Elementwise
+from functrans.compiler.schedule.expansion import expanded
+from functrans.core import tree
 from functrans.core.interpret import cut, fixpoint, inline, merge, partition, run
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
-from functrans.core.plans import Operand, Plan, Repeat, unrolled_axes
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
-from functrans.core.scalar import BOOL
 from functrans.core.settings import jit_disabled
-from functrans.core.shapes import Broadcast, Reshape, batched, zeros
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.calls import split_by_recomputing
+from functrans.lowering.plans import Operand, Plan, Repeat, unrolled_axes
+from functrans.lowering.scalar import BOOL
+from functrans.primitives.calls.composite import split_by_recomputing
 from functrans.primitives.control import reversal, support
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.support import Flags, Values
-from functrans.primitives.indexing import Gather, Scatter
-from functrans.primitives.reductions import Max
+from functrans.primitives.movement.indexing import Gather, Scatter
+from functrans.primitives.reductions.totals import Max
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.reshaping import Broadcast, Reshape, batched, zeros
 from functrans.transforms.reverse import transpose
 
 
@@ -188,9 +189,9 @@ class While(Primitive):
         consts, start = cut(operands, self.consts)
         test, body = (_hoisted(expanded(jaxpr), consts) for jaxpr in self.jaxprs)
         orders = _carry_orders(self.body, self.consts)
-        inward = lambda carries: list(map(shapes.transpose, carries, orders))
+        inward = lambda carries: list(map(reshaping.transpose, carries, orders))
         outward = lambda stored: [
-            shapes.transpose(x, np.argsort(o).tolist()) for x, o in zip(stored, orders)
+            reshaping.transpose(x, np.argsort(o).tolist()) for x, o in zip(stored, orders)
         ]
         step = lambda *stored: inward(body(*outward(stored)))
         return outward(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from functrans.core.elementwise import Elementwise
 from functrans.core.jaxpr import Equation, Jaxpr, Var
-from functrans.core.shapes import Broadcast, Reshape, Transpose
-from functrans.primitives.layout import Concatenate, Pad, Slice
+from functrans.primitives.movement.layout import Concatenate, Pad, Slice
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.reshaping import Broadcast, Reshape, Transpose
 
 #: Stacks up to this size stay in cache, so storing them is as quick as anything.
 CACHED_BYTES = 2**18

@@ -10,12 +10,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from functrans.core.scalar import INDEX
-from functrans.core.shapes import broadcast_to, reshape
 from functrans.core.tree import Tree
 from functrans.core.types import Value
-from functrans.primitives.arithmetic import maximum, minimum
-from functrans.primitives.indexing import Gather, Scatter
+from functrans.lowering.scalar import INDEX
+from functrans.primitives.movement.indexing import Gather, Scatter
+from functrans.primitives.pointwise.arithmetic import maximum, minimum
+from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 SLOTS = 32
 #: Enough for 10¹² steps. Longer loops are still reversed correctly, with more recomputation.

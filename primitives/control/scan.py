@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.core import masks, tree
+from functrans.core import tree
 from functrans.core.interpret import (
     cut,
     dependents,
@@ -22,24 +22,25 @@ from functrans.core.interpret import (
     stage,
 )
 from functrans.core.jaxpr import Equation, Jaxpr, Var
-from functrans.core.plans import Plan, Updates
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.pruning import keep_inputs, prune
-from functrans.core.scalar import INDEX
 from functrans.core.settings import jit_disabled
-from functrans.core.shapes import batched, move_axis, zeros
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.contraction import Contract
+from functrans.lowering.plans import Plan, Updates
+from functrans.lowering.scalar import INDEX
 from functrans.primitives.control import support
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
 from functrans.primitives.control.residuals import choose_saved
 from functrans.primitives.control.reversal import row, with_row
 from functrans.primitives.control.support import Flags, Values
+from functrans.primitives.products.contraction import Contract
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.reshaping import batched, move_axis, zeros
 from functrans.transforms.reverse import transpose
 
 

@@ -9,23 +9,23 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from functrans.compiler.executable import compiled
-from functrans.compiler.expansion import expanded
-from functrans.core import masks
-from functrans.core.elementwise import Elementwise, select
+from functrans.compiler.program import compiled
+from functrans.compiler.schedule.expansion import expanded
 from functrans.core.interpret import dependents, fixpoint, inline, merge, split, stage
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var, literal_key
 from functrans.core.primitive import Mapped, Primitive
-from functrans.core.shapes import Broadcast, Reshape, batched, reshape
 from functrans.core.trace import Trace, current_trace, eagerly
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, is_inexact, type_of
-from functrans.primitives.arithmetic import stop_gradient
-from functrans.primitives.custom import CustomCall, CustomLinear
-from functrans.primitives.indexing import Gather
-from functrans.primitives.reductions import ArgExtreme
+from functrans.primitives.calls.custom import CustomCall, CustomLinear
+from functrans.primitives.movement.indexing import Gather
+from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.primitives.reductions.totals import ArgExtreme
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import Elementwise, select
+from functrans.transforms.primitives.reshaping import Broadcast, Reshape, batched, reshape
 
 Values: TypeAlias = Sequence[Value]
 Flags: TypeAlias = Sequence[bool]

@@ -11,8 +11,8 @@ quicksort's SIMD steps, `building` the bridge to Numba, and `loading` the cache.
 import numpy as np
 from numpy.typing import DTypeLike
 
-from functrans.compiler.symbols import resolver
-from functrans.core.tasks import Launch, Task
+from functrans.compiler.runtime.symbols import resolver
+from functrans.lowering.tasks import Launch, Task
 
 __all__ = ["argsort", "cumulative", "elementwise", "greatest", "ranked", "recurrence", "sort"]
 
@@ -45,7 +45,7 @@ def _code(dtype: DTypeLike, kinds: str) -> str:
 
 
 def elementwise(name: str, dtype: DTypeLike, size: int) -> Launch:
-    """The function `name` of `compiler.maths`, such as "tanh" or "sech2"."""
+    """The function `name` of `compiler.emit.maths`, such as "tanh" or "sech2"."""
     symbol = f"kernel:maps.elementwise:{name}:{_code(dtype, 'f')}"
     return Launch((Task(symbol, -(-size // CHUNK), size * np.dtype(dtype).itemsize // 5),), (size,))
 

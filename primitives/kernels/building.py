@@ -16,8 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
-from functrans.compiler.ir import Function, Module, Reg, literal
-from functrans.compiler.symbols import resolve
+from functrans.compiler.emit.ir import Function, Module, Reg, literal
+from functrans.compiler.runtime.symbols import resolve
 
 #: Numba's `CPointer`, which is indexed with no check and no wrapping.
 Pointer: TypeAlias = Any

@@ -8,9 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from functrans.compiler import cache as disk
-from functrans.compiler import instructions, ir, maths, native
-from functrans.core import scalar
+from functrans.compiler.emit import instructions, ir, maths
+from functrans.compiler.runtime import cache as disk
+from functrans.compiler.runtime import native
+from functrans.lowering import scalar
 
 # Reentrant, because one kernel may call another.
 _lock = threading.RLock()

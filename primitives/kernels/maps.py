@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from functrans.compiler import native
-from functrans.compiler.instructions import evaluate, load, store
-from functrans.compiler.ir import Function
-from functrans.core.scalar import Expr
+from functrans.compiler.emit.instructions import evaluate, load, store
+from functrans.compiler.emit.ir import Function
+from functrans.compiler.runtime import native
+from functrans.lowering.scalar import Expr
 from functrans.primitives.kernels import CHUNK
 from functrans.primitives.kernels.building import Kernel, Pointer, emitted, pointer
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core.scalar import INDEX
+from functrans.lowering.scalar import INDEX
 from functrans.primitives.kernels import PIECE_WORDS
 from functrans.primitives.kernels.building import (
     Kernel,

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from functrans.compiler.instructions import operate
-from functrans.compiler.ir import Function, Reg, literal
-from functrans.core.scalar import INDEX
+from functrans.compiler.emit.instructions import operate
+from functrans.compiler.emit.ir import Function, Reg, literal
+from functrans.lowering.scalar import INDEX
 from functrans.primitives.kernels import PIECE_WORDS, SHORT_ROW, key_dtype
 from functrans.primitives.kernels.building import (
     Kernel,

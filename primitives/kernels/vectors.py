@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from functrans.compiler import native
-from functrans.compiler.instructions import load, operate, store
-from functrans.compiler.ir import Function, Reg, literal, type_name, type_suffix
-from functrans.core.scalar import INDEX
+from functrans.compiler.emit.instructions import load, operate, store
+from functrans.compiler.emit.ir import Function, Reg, literal, type_name, type_suffix
+from functrans.compiler.runtime import native
+from functrans.lowering.scalar import INDEX
 
 _WORD = np.dtype(np.int32)
 

@@ -6,17 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from functrans.core import masks
-from functrans.core.elementwise import convert, select
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
-from functrans.core.scalar import part_dtype
-from functrans.core.shapes import batched, broadcast_to, full, zeros
 from functrans.core.types import ArrayType, Value
-from functrans.primitives import arithmetic
-from functrans.primitives.arithmetic import absolute, direction, stop_gradient
-from functrans.primitives.elementary import exp, log
-from functrans.primitives.layout import iota
+from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg import unrolled
 from functrans.primitives.linalg.elimination import Solve, factored, inverse
 from functrans.primitives.linalg.matrices import (
@@ -38,8 +31,15 @@ from functrans.primitives.linalg.matrices import (
     valid,
 )
 from functrans.primitives.linalg.spectral import Svd
-from functrans.primitives.reductions import ArgExtreme, Prod
-from functrans.primitives.scans import Cumulative
+from functrans.primitives.movement.layout import iota
+from functrans.primitives.pointwise import arithmetic
+from functrans.primitives.pointwise.arithmetic import absolute, direction, stop_gradient
+from functrans.primitives.pointwise.elementary import exp, log
+from functrans.primitives.reductions.cumulative import Cumulative
+from functrans.primitives.reductions.totals import ArgExtreme, Prod
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import batched, broadcast_to, full, zeros
 
 
 def _terms(factors: Value, pivots: Value) -> Value:

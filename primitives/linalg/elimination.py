@@ -7,13 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import INDEX
-from functrans.core.shapes import broadcast_to, reshape
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.arithmetic import difference, maximum, minimum, stop_gradient
-from functrans.primitives.indexing import Gather
-from functrans.primitives.layout import Iota, Pad, iota
+from functrans.lowering.scalar import INDEX
 from functrans.primitives.linalg import fortran, unrolled
 from functrans.primitives.linalg.fortran import INFO, INT, read, update, write
 from functrans.primitives.linalg.matrices import (
@@ -25,6 +20,11 @@ from functrans.primitives.linalg.matrices import (
     triangle,
 )
 from functrans.primitives.linalg.triangular import OnColumns, TriangularSolve
+from functrans.primitives.movement.indexing import Gather
+from functrans.primitives.movement.layout import Iota, Pad, iota
+from functrans.primitives.pointwise.arithmetic import difference, maximum, minimum, stop_gradient
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 
 class Lu(Stacked):

@@ -14,14 +14,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from functrans.compiler.symbols import resolve
-from functrans.core.plans import Operand, Plan, Routine
+from functrans.compiler.runtime.symbols import resolve
 from functrans.core.primitive import Primitive
-from functrans.core.shapes import Transpose, reshape
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value
-from functrans.primitives.chunks import in_chunks
+from functrans.lowering.plans import Operand, Plan, Routine
+from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.linalg.matrices import largest, only, swap, valid
+from functrans.transforms.primitives.reshaping import Transpose, reshape
 
 #: The integer of SciPy's BLAS and LAPACK.
 INT = np.dtype(np.int32)

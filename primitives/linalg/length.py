@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from functrans.core.elementwise import convert, select
 from functrans.core.primitive import Mapped
-from functrans.core.scalar import part_dtype
-from functrans.core.shapes import Sum
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.arithmetic import direction, imag
-from functrans.primitives.elementary import sqrt
+from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg.matrices import Stacked, conj, real
+from functrans.primitives.pointwise.arithmetic import direction, imag
+from functrans.primitives.pointwise.elementary import sqrt
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import Sum
 
 
 @dataclass(frozen=True)

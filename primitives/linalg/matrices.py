@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core.elementwise import convert, select
 from functrans.core.primitive import Mapped, Primitive
-from functrans.core.scalar import part_dtype
-from functrans.core.shapes import Sum, batched, broadcast_to, reshape, transpose, zeros
 from functrans.core.trace import eagerly
 from functrans.core.types import ArrayType, Shape, Value, type_of
-from functrans.primitives import arithmetic
-from functrans.primitives.contraction import contract
-from functrans.primitives.layout import iota
-from functrans.primitives.reductions import Max
+from functrans.lowering.scalar import part_dtype
+from functrans.primitives.movement.layout import iota
+from functrans.primitives.pointwise import arithmetic
+from functrans.primitives.products.contraction import contract
+from functrans.primitives.reductions.totals import Max
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import (
+    Sum,
+    batched,
+    broadcast_to,
+    reshape,
+    transpose,
+    zeros,
+)
 
 
 class Stacked(Primitive):

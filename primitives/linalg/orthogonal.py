@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from functrans.core.elementwise import convert, select
 from functrans.core.errors import DifferentiationError
-from functrans.core.scalar import part_dtype
-from functrans.core.shapes import full
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.layout import Pad
+from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg import fortran
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.fortran import (
@@ -35,6 +32,9 @@ from functrans.primitives.linalg.matrices import (
 from functrans.primitives.linalg.schur import sylvester
 from functrans.primitives.linalg.spectral import Svd
 from functrans.primitives.linalg.triangular import TriangularSolve
+from functrans.primitives.movement.layout import Pad
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import full
 
 
 class Reflectors(Stacked):

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from functrans.core import masks
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear
-from functrans.core.scalar import part_dtype
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.arithmetic import difference
+from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg import fortran
 from functrans.primitives.linalg.fortran import (
     BLOCK,
@@ -22,6 +20,8 @@ from functrans.primitives.linalg.fortran import (
     write,
 )
 from functrans.primitives.linalg.matrices import Stacked, adjoint, as_matrix, matmul, swap, valid
+from functrans.primitives.pointwise.arithmetic import difference
+from functrans.transforms.primitives import masks
 
 
 class Schur(Stacked):

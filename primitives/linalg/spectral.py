@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import scalar
-from functrans.core.elementwise import Elementwise, convert, select
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear
-from functrans.core.scalar import Element, part_dtype
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.arithmetic import difference, imag, make_complex, stop_gradient
-from functrans.primitives.layout import iota, shift
+from functrans.lowering import scalar
+from functrans.lowering.scalar import Element, part_dtype
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.fortran import (
     BLOCK,
@@ -44,7 +41,10 @@ from functrans.primitives.linalg.matrices import (
     swap,
     total,
 )
-from functrans.primitives.reductions import ArgExtreme
+from functrans.primitives.movement.layout import iota, shift
+from functrans.primitives.pointwise.arithmetic import difference, imag, make_complex, stop_gradient
+from functrans.primitives.reductions.totals import ArgExtreme
+from functrans.transforms.primitives.elementwise import Elementwise, convert, select
 
 #: Values closer than this many roundings of the largest one cannot be told apart.
 RESOLUTION = 16

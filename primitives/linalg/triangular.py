@@ -9,13 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core import masks
-from functrans.core.elementwise import select
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
-from functrans.core.shapes import batched, reshape, transpose, zeros
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.arithmetic import difference
 from functrans.primitives.linalg import fortran, unrolled
 from functrans.primitives.linalg.fortran import INFO, as_stored, read, update
 from functrans.primitives.linalg.matrices import (
@@ -30,6 +26,10 @@ from functrans.primitives.linalg.matrices import (
     triangle,
     valid,
 )
+from functrans.primitives.pointwise.arithmetic import difference
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import select
+from functrans.transforms.primitives.reshaping import batched, reshape, transpose, zeros
 
 #: From this size on, halving a matrix saves more than its further passes over memory cost.
 SPLIT_SIZE = 256

@@ -11,16 +11,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from functrans.core import elementwise
-from functrans.core.elementwise import convert
-from functrans.core.shapes import broadcast_to, reshape, zeros
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
-from functrans.primitives.arithmetic import imag
-from functrans.primitives.elementary import sqrt
-from functrans.primitives.layout import Concatenate
 from functrans.primitives.linalg.fortran import INT
 from functrans.primitives.linalg.matrices import conj, real
+from functrans.primitives.movement.layout import Concatenate
+from functrans.primitives.pointwise.arithmetic import imag
+from functrans.primitives.pointwise.elementary import sqrt
+from functrans.transforms.primitives import elementwise
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.reshaping import broadcast_to, reshape, zeros
 
 Entries: TypeAlias = list[list[Value]]
 

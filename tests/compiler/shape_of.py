@@ -3,9 +3,9 @@
 import numpy as np
 
 import functrans as ft
-from functrans.compiler import native
-from functrans.compiler.executable import Program
-from functrans.compiler.steps import Copy, Loop, Nest
+from functrans.compiler.program import Program
+from functrans.compiler.runtime import native
+from functrans.compiler.schedule.steps import Copy, Loop, Nest
 
 #: One fixed CPU, so that the counts are the same everywhere.
 AVX2 = native.Target("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx,+avx2,+fma")

@@ -3,7 +3,7 @@ import pytest
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.compiler.steps import MAX_CODE, Call
+from functrans.compiler.schedule.steps import MAX_CODE, Call
 from tests.compiler.shape_of import array, nests, program, steps
 
 

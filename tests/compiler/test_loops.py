@@ -4,7 +4,7 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
-from functrans.compiler.steps import Loop, Parts
+from functrans.compiler.schedule.steps import Loop, Parts
 from tests.compiler.shape_of import array, bodies, copied_bytes, nests, program, steps
 
 

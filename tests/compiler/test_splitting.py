@@ -8,8 +8,8 @@ import pytest
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.compiler.splitting import split
-from functrans.compiler.turns import side_by_side
+from functrans.compiler.emit.splitting import split
+from functrans.compiler.runtime.locks import side_by_side
 from tests.checks import close
 from tests.compiler.shape_of import array, program
 from tests.trust.isolation import run_apart

@@ -9,7 +9,7 @@ import numpy as np
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.compiler import strategy
+from functrans.compiler.schedule import strategy
 from tests.fuzz.programs import NAMESPACE, random_program
 
 _libc = ctypes.CDLL(None)

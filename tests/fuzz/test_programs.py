@@ -9,8 +9,8 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import functrans as ft
-from functrans.compiler import native
-from functrans.compiler.executable import Program
+from functrans.compiler.program import Program
+from functrans.compiler.runtime import native
 from tests.fuzz.oracle import check_one
 from tests.fuzz.programs import NAMESPACE, random_program
 

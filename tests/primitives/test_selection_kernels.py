@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import functrans.numpy as jnp
-from functrans.primitives.sorting import Ranked, top_k
+from functrans.primitives.ordering.sorting import Ranked, top_k
 
 LENGTHS = [1, 16, 17, 33, 66, 67, 127, 128, 129, 193, 1025, 20011]
 

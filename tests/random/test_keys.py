@@ -6,7 +6,7 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax, random
-from functrans.primitives.threefry import Threefry
+from functrans.primitives.pointwise.threefry import Threefry
 
 KEY = random.key(42)
 

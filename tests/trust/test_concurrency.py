@@ -16,7 +16,8 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
-from functrans.compiler import native, runtime
+from functrans.compiler.runtime import native
+from functrans.compiler.runtime import shared as runtime
 from tests.checks import close, same
 from tests.trust.isolation import isolated, run_apart
 
@@ -111,7 +112,7 @@ def test_fork_while_another_thread_compiles_or_runs():
 
 @isolated
 def test_fork_while_another_thread_builds_a_kernel():
-    from functrans.compiler import cache
+    from functrans.compiler.runtime import cache
 
     inside, fetch = threading.Event(), cache.fetch
 

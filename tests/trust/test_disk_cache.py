@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import functrans as ft
-from functrans.compiler import cache, native
+from functrans.compiler.runtime import cache, native
 from tests.trust.isolation import output_of, run_apart, started
 
 

@@ -10,9 +10,7 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans.api.staging import Staged, Subject, results, strong
 from functrans.core import tree
-from functrans.core.elementwise import convert
 from functrans.core.errors import StructureError, describe
-from functrans.core.scalar import BOOL, INDEX
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
 from functrans.lax.control.bodies import (
@@ -21,8 +19,10 @@ from functrans.lax.control.bodies import (
     in_python,
     with_arrays,
 )
+from functrans.lowering.scalar import BOOL, INDEX
 from functrans.primitives.control.branches import Cond
 from functrans.primitives.control.support import share_consts
+from functrans.transforms.primitives.elementwise import convert
 
 
 def _branch(

@@ -12,7 +12,6 @@ from functrans.api.staging import Subject, results, strong
 from functrans.core import tree
 from functrans.core.errors import StructureError
 from functrans.core.jaxpr import ClosedJaxpr
-from functrans.core.scalar import BOOL
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value, type_of
@@ -25,6 +24,7 @@ from functrans.lax.control.bodies import (
     in_python,
     with_arrays,
 )
+from functrans.lowering.scalar import BOOL
 from functrans.primitives.control.loops import While
 from functrans.primitives.control.scan import Scan, row_of
 from functrans.primitives.control.support import share_consts

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core.shapes import broadcast_to, with_rank
 from functrans.core.types import Value, broadcast_shapes
 from functrans.numpy.operands import operand, owned
 from functrans.primitives.linalg.matrices import adjoint
+from functrans.transforms.primitives.reshaping import broadcast_to, with_rank
 
 
 def floats(*values: Any) -> list[Value]:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from functrans.core.elementwise import convert, select
-from functrans.core.shapes import Sum, transpose
 from functrans.core.types import Value
 from functrans.numpy.linalg.arguments import floats, matrices, square
 from functrans.numpy.linalg.decompositions import svd, svdvals
 from functrans.numpy.linalg.solving import inv
 from functrans.numpy.operands import Axes, as_axes, owned
 from functrans.numpy.ufuncs import divide, multiply, power
-from functrans.primitives.arithmetic import absolute, stop_gradient
 from functrans.primitives.linalg.length import Length
 from functrans.primitives.linalg.matrices import as_column, largest, total
-from functrans.primitives.reductions import Max, Min
+from functrans.primitives.pointwise.arithmetic import absolute, stop_gradient
+from functrans.primitives.reductions.totals import Max, Min
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import Sum, transpose
 
 __all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
 

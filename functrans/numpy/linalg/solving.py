@@ -11,13 +11,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from functrans.api.custom import custom_jvp
-from functrans.core.elementwise import convert, select
-from functrans.core.shapes import full, reshape, transpose
 from functrans.core.trace import adopt
 from functrans.core.types import Value
 from functrans.numpy.linalg.arguments import floats, matrices, square, symmetrized, system
 from functrans.numpy.operands import owned
-from functrans.primitives.arithmetic import stop_gradient
 from functrans.primitives.linalg import determinants, elimination
 from functrans.primitives.linalg.matrices import (
     adjoint,
@@ -33,6 +30,9 @@ from functrans.primitives.linalg.matrices import (
     total,
 )
 from functrans.primitives.linalg.spectral import Svd
+from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.reshaping import full, reshape, transpose
 
 __all__ = [
     "det",

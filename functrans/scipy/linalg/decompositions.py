@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
-from functrans.core.elementwise import convert, select
-from functrans.core.scalar import INDEX
 from functrans.core.types import Value
+from functrans.lowering.scalar import INDEX
 from functrans.numpy.linalg.arguments import floats, matrices, square, symmetrized, system
 from functrans.numpy.operands import refuse
-from functrans.primitives.arithmetic import stop_gradient
 from functrans.primitives.linalg import elimination
 from functrans.primitives.linalg.elimination import row_order, take_rows
 from functrans.primitives.linalg.matrices import (
@@ -27,6 +25,8 @@ from functrans.primitives.linalg.matrices import (
 from functrans.primitives.linalg.orthogonal import column_order, unitary_factor
 from functrans.primitives.linalg.schur import Schur
 from functrans.primitives.linalg.triangular import TriangularSolve
+from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = ["cho_factor", "cholesky", "eigh", "lu", "lu_factor", "polar", "qr", "schur", "svd"]
 

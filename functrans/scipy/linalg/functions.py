@@ -11,11 +11,9 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans.api.custom import custom_jvp
 from functrans.api.derivatives import jvp
-from functrans.core.elementwise import convert, select
 from functrans.core.types import Value
 from functrans.lax.control import fori_loop
 from functrans.numpy.linalg.arguments import floats, square
-from functrans.primitives.arithmetic import stop_gradient
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.matrices import (
     adjoint,
@@ -34,6 +32,8 @@ from functrans.primitives.linalg.matrices import (
 )
 from functrans.primitives.linalg.schur import schur, sylvester
 from functrans.primitives.linalg.triangular import TriangularSolve
+from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.transforms.primitives.elementwise import convert, select
 
 __all__ = ["expm", "expm_frechet", "sqrtm"]
 

@@ -8,10 +8,10 @@ from typing import Any
 import scipy.linalg
 
 import functrans.numpy as jnp
-from functrans.core.shapes import broadcast_to
 from functrans.core.types import Value, broadcast_shapes
 from functrans.numpy.operands import owned, promoted
-from functrans.primitives.layout import iota
+from functrans.primitives.movement.layout import iota
+from functrans.transforms.primitives.reshaping import broadcast_to
 
 __all__ = [
     "block_diag",

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
-from functrans.core.shapes import reshape
 from functrans.core.trace import adopt
 from functrans.core.types import Shape, Value
 from functrans.lax.settings import factors
 from functrans.numpy.operands import Axes, as_axes, inexact, operand
-from functrans.primitives.convolution import RESPONSE, Convolve
-from functrans.primitives.layout import take_ranges
-from functrans.primitives.windows import Window, placed
+from functrans.primitives.movement.layout import take_ranges
+from functrans.primitives.movement.windows import Window, placed
+from functrans.primitives.products.convolution import RESPONSE, Convolve
+from functrans.transforms.primitives.reshaping import reshape
 
 __all__ = ["convolve", "convolve2d", "correlate", "correlate2d", "fftconvolve"]
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import functrans.numpy as jnp
-from functrans.core.scalar import part_dtype
 from functrans.core.types import Value
+from functrans.lowering.scalar import part_dtype
 from functrans.numpy.operands import inexact, operand, owned, refuse
-from functrans.primitives.windows import OverlapAdd, Patches, Window
+from functrans.primitives.movement.windows import OverlapAdd, Patches, Window
 
 __all__ = ["csd", "detrend", "istft", "stft", "welch"]
 

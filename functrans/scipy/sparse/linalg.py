@@ -24,8 +24,8 @@ from functrans.lax.control import while_loop
 from functrans.lax.implicit import custom_linear_solve
 from functrans.numpy.linalg import norm
 from functrans.numpy.linalg.arguments import floats, square
-from functrans.primitives.arithmetic import stop_gradient
 from functrans.primitives.linalg.triangular import TriangularSolve
+from functrans.primitives.pointwise.arithmetic import stop_gradient
 
 __all__ = ["bicgstab", "cg", "gmres"]
 

@@ -11,8 +11,8 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy.operands import inexact, operand, refuse
-from functrans.primitives import special
-from functrans.primitives.special import BERNOULLI, from_scipy, power_series
+from functrans.primitives.pointwise import special
+from functrans.primitives.pointwise.special import BERNOULLI, from_scipy, power_series
 from functrans.scipy.special.operands import apply
 
 __all__ = [

@@ -8,8 +8,8 @@ from typing import Any
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy.operands import inexact
-from functrans.primitives import special
-from functrans.primitives.special import erfcx_shortfall, from_scipy
+from functrans.primitives.pointwise import special
+from functrans.primitives.pointwise.special import erfcx_shortfall, from_scipy
 from functrans.scipy.special.operands import apply
 
 __all__ = [

@@ -16,7 +16,7 @@ import functrans.numpy as jnp
 from functrans import lax
 from functrans.api.derivatives import jvp
 from functrans.core.types import Value
-from functrans.primitives.special import digamma, from_scipy, gammaln
+from functrans.primitives.pointwise.special import digamma, from_scipy, gammaln
 from functrans.scipy.special.gammas import betaln, digamma_rise
 from functrans.scipy.special.operands import apply
 

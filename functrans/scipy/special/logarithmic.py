@@ -7,13 +7,13 @@ from typing import Any
 
 import functrans.numpy as jnp
 from functrans import nn
-from functrans.core import scalar
-from functrans.core.scalar import Expr, maths
 from functrans.core.types import Value
+from functrans.lowering import scalar
+from functrans.lowering.scalar import Expr, maths
 from functrans.numpy.operands import Axes, inexact
-from functrans.primitives import special
-from functrans.primitives.special import from_scipy, power_series, quotient
-from functrans.primitives.tanh import logistic
+from functrans.primitives.pointwise import special
+from functrans.primitives.pointwise.saturating import logistic
+from functrans.primitives.pointwise.special import from_scipy, power_series, quotient
 from functrans.scipy.special.operands import apply
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import Any
 
 from functrans.core.types import Value
 from functrans.numpy.operands import common_dtype, inexact_dtype, operand
-from functrans.primitives.elementary import Function
+from functrans.primitives.pointwise.elementary import Function
 
 
 def apply(function: Function, *values: Any) -> Value:

@@ -7,7 +7,7 @@ from typing import Any
 
 import functrans.numpy as jnp
 from functrans.core.types import Value
-from functrans.primitives.special import power_series
+from functrans.primitives.pointwise.special import power_series
 from functrans.scipy import special
 from functrans.scipy.special.gammas import log_gamma_ratio
 from functrans.scipy.stats.families import Formula, continuous

@@ -2,7 +2,7 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans import lax
-from functrans.primitives import arithmetic
+from functrans.primitives.pointwise import arithmetic
 from tests.primitives.cases import Case, boolean, complex_, integer, real
 
 

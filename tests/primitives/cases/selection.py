@@ -2,7 +2,7 @@
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.primitives.sorting import top_k
+from functrans.primitives.ordering.sorting import top_k
 from tests.primitives.cases import Case, integer, real
 
 CASES = [

@@ -1,7 +1,7 @@
 import numpy as np
 
-from functrans.primitives import special
-from functrans.primitives.threefry import WORD, Threefry
+from functrans.primitives.pointwise import special
+from functrans.primitives.pointwise.threefry import WORD, Threefry
 from functrans.scipy import special as public
 from tests.primitives.cases import Case, complex_, integer, real
 

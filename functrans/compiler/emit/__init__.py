@@ -1,0 +1,1 @@
+"""The second stage: from the loop IR to LLVM IR, as text."""

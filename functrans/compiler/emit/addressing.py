@@ -1,0 +1,146 @@
+"""Reads and writes one element, or a vector of them, at an index inside a loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from functrans.compiler.emit.instructions import cast, load, operate, store
+from functrans.compiler.emit.ir import Function, Reg, index_vector, literal, type_name, type_suffix
+from functrans.compiler.schedule.steps import Buffer
+from functrans.lowering.index import Affine, Counter, Index, Lookup, terms_of
+from functrans.lowering.scalar import BOOL, INDEX, Expr
+
+#: Readable bytes on each side of the arena. A padded or shifted read may stray that far from a
+#: buffer in it, and needs no mask, since its stray lanes are never selected.
+MARGIN = 2**16
+_BYTE = np.dtype(np.uint8)
+
+
+class Address(NamedTuple):
+    pointer: str
+    in_arena: bool = False
+
+
+class Place(NamedTuple):
+    """An index in one iteration: `base + constant + stride * lane`, plus `scattered` per lane."""
+
+    base: Reg
+    constant: int
+    stride: int
+    scattered: Reg | None
+    lanes: int
+
+
+def locate(
+    f: Function,
+    index: Index,
+    counters: dict[Counter, str],
+    value_of: Callable[[Expr], Reg],
+    vector: Counter | None,
+    lanes: int,
+) -> Place:
+    """`counters` holds each loop's register, outermost first, so that sums share their starts."""
+    terms = terms_of(index)
+    scaled = [(Reg(name, INDEX), terms[c]) for c, name in counters.items() if c in terms]
+    for term, factor in terms.items():
+        if isinstance(term, Lookup):
+            floored = operate(f, "max", value_of(term.value), literal(0))
+            scaled.append((operate(f, "min", floored, literal(term.extent - 1)), factor))
+    sums: dict[bool, Reg] = {}
+    for x, factor in scaled:
+        x = x if factor == 1 else operate(f, "mul", x, literal(factor))
+        sums[x.lanes > 1] = operate(f, "add", sums[x.lanes > 1], x) if (x.lanes > 1) in sums else x
+    stride = terms.get(vector, 0) if vector else 0
+    constant = index.start if isinstance(index, Affine) else index
+    width = lanes if stride or True in sums else 1
+    return Place(sums.get(False, literal(0)), constant, stride, sums.get(True), width)
+
+
+def value_at(f: Function, place: Place, dtype: np.dtype = INDEX) -> Reg:
+    """The index itself, as integers of `dtype`."""
+    steps = [place.constant + place.stride * lane for lane in range(place.lanes)]
+    offsets = index_vector(steps, dtype) if place.lanes > 1 else literal(place.constant, dtype)
+    value = operate(f, "add", cast(f, place.base, dtype), offsets)
+    return operate(f, "add", value, cast(f, place.scattered, dtype)) if place.scattered else value
+
+
+def is_within(f: Function, place: Place, extent: int, dtype: np.dtype) -> Reg:
+    # As an unsigned number, a negative index is huge.
+    unsigned = np.dtype(f"u{dtype.itemsize}")
+    return operate(f, "lt", cast(f, value_at(f, place, dtype), unsigned), literal(extent, unsigned))
+
+
+def _by_lane(f: Function, place: Place) -> Iterator[Place]:
+    for lane in range(place.lanes):
+        base = place.base
+        if place.scattered:
+            base = operate(f, "add", base, f.lane(place.scattered, lane))
+        yield Place(base, place.constant + place.stride * lane, 0, None, 1)
+
+
+def _pointer(f: Function, address: Address, dtype: np.dtype, place: Place) -> str:
+    name = type_name(_BYTE if dtype == BOOL else dtype)
+    lowest = place.constant + min(place.stride * (place.lanes - 1), 0)
+    return f.offset(f.offset(address.pointer, place.base.name, name), lowest, name)
+
+
+def _is_adjacent(place: Place) -> bool:
+    return place.lanes == 1 or (abs(place.stride) == 1 and not place.scattered)
+
+
+def _in_memory_order(f: Function, x: Reg, place: Place) -> Reg:
+    return f.shuffle(x, x, range(x.lanes)[::-1]) if place.stride < 0 and x.lanes > 1 else x
+
+
+def read(f: Function, address: Address, dtype: np.dtype, place: Place, size: int = 0) -> Reg:
+    """With a `size`, nothing is touched outside that many elements."""
+    if not _is_adjacent(place):
+        return f.pack([read(f, address, dtype, lane, size) for lane in _by_lane(f, place)])
+    if size and place.lanes == 1:
+        safe = operate(
+            f, "select", is_within(f, place, size, INDEX), value_at(f, place), literal(0)
+        )
+        place, size = Place(safe, 0, 0, None, 1), 0
+    pointer = _pointer(f, address, dtype, place)
+    if not size:
+        return _in_memory_order(f, load(f, pointer, dtype, place.lanes), place)
+    stored = _BYTE if dtype == BOOL else dtype
+    counting = np.dtype(np.int32) if dtype.itemsize < 8 and size < 2**30 else INDEX
+    mask = _in_memory_order(f, is_within(f, place, size, counting), place)
+    vector, callee = type_name(stored, place.lanes), type_suffix(stored, place.lanes)
+    operands = f"ptr {pointer}, i32 {dtype.itemsize}, {mask}, {vector} zeroinitializer"
+    parameters = ["ptr", "i32", mask.type, vector]
+    callee = f.module.declare(f"llvm.masked.load.{callee}.p0", vector, parameters)
+    x = Reg(f.let(f"call {vector} {callee}({operands})"), stored, place.lanes)
+    return _in_memory_order(
+        f, operate(f, "ne", x, literal(0, _BYTE)) if dtype == BOOL else x, place
+    )
+
+
+def guarded_size(buffer: Buffer, address: Address, dtype: np.dtype, reach: tuple[int, int]) -> int:
+    """The `size` that `read` needs for offsets in `reach`, which is 0 if every read is safe."""
+    size, (low, high) = buffer.type.nbytes // dtype.itemsize, reach
+    stray = max(-low, high - size + 1) * dtype.itemsize
+    return size if stray > MARGIN * address.in_arena else 0
+
+
+def write(
+    f: Function,
+    address: Address,
+    place: Place,
+    x: Reg,
+    merge: Callable[[Reg, Reg, int | None], Reg] | None,
+) -> None:
+    """Store `x`, or `merge(old, x, lane)`. Lanes that may collide are written one after another."""
+    if _is_adjacent(place):
+        x = merge(read(f, address, x.dtype, place), x, None) if merge else x
+        x = _in_memory_order(f, f.splat(x, place.lanes), place)
+        store(f, _pointer(f, address, x.dtype, place), x)
+        return
+    for lane, single in enumerate(_by_lane(f, place)):
+        y = f.lane(x, lane)
+        y = merge(read(f, address, x.dtype, single), y, lane) if merge else y
+        store(f, _pointer(f, address, x.dtype, single), y)

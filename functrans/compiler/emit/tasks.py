@@ -1,0 +1,73 @@
+"""Writes the IR of tasks for the thread pool: `int32 task(words, int64 begin, int64 end)`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from functrans.compiler.emit.addressing import Address
+from functrans.compiler.emit.instructions import load, store
+from functrans.compiler.emit.ir import Function, Module
+from functrans.compiler.emit.nests import write_nest
+from functrans.compiler.schedule.steps import Buffer, Nest, Parts
+from functrans.lowering.scalar import INDEX
+
+
+def read_words(f: Function, count: int) -> list[str]:
+    return [f.let(f"load ptr, ptr {f.offset('%words', k, 'ptr')}") for k in range(count)]
+
+
+def write_nest_task(f: Function, nest: Nest, addresses: dict[Buffer, Address]) -> None:
+    """The body of a task for the thread pool. Its units are pieces, and its words `addresses`."""
+    assert nest.strategy
+    outer = nest.strategy.order[0]
+    step = nest.strategy.step(outer)
+    trips = -(-nest.counters[outer].extent // step)
+
+    def start_of(piece: str) -> str:
+        trip = f.let(f"udiv i64 {f.let(f'mul i64 {piece}, {trips}')}, {nest.pieces}")
+        return f.let(f"mul i64 {trip}, {step}")
+
+    # Pieces that have no sums of their own can run as one.
+    with f.count("%begin", "%end") if nest.partials else nullcontext("%begin") as piece:
+        for pointer, (root, address) in zip(read_words(f, len(addresses)), addresses.items()):
+            if root in nest.partials:
+                pointer = f.offset(pointer, piece, f"[{root.type.nbytes // nest.pieces} x i8]")
+            addresses[root] = address._replace(pointer=pointer)
+        last = f.let(f"add i64 {piece}, 1") if nest.partials else "%end"
+        write_nest(
+            f, nest, lambda buffer: addresses[buffer.root], (start_of(piece), start_of(last))
+        )
+    f.do("ret i32 1")
+
+
+def write_words(f: Function, pointers: Sequence[str], integers: Sequence[int] = ()) -> str:
+    entries = [f"ptr {pointer}" for pointer in pointers] + [f"i64 {n}" for n in integers]
+    words = f.slot(f"[{len(entries)} x i64]")
+    for position, entry in enumerate(entries):
+        f.do(f"store {entry}, ptr {f.offset(words, position, 'i64')}")
+    return words
+
+
+def parts_task(module: Module, parts: Parts, callee: str) -> str:
+    """A task whose words are the buffers, then the status and the detail of the first failure."""
+    f, count = Function(module), len(parts.buffers)
+    *arrays, arena = read_words(f, count)
+    status, detail = (f.offset("%words", count + k, "i64") for k in (0, 1))
+    with f.count("%begin", "%end") as piece:
+        first, last = (
+            f.let(f"udiv i64 {f.let(f'mul i64 {edge}, {parts.count}')}, {parts.pieces}")
+            for edge in (piece, f.let(f"add i64 {piece}, 1"))
+        )
+        own = f.offset(arena, piece, f"[{parts.body.arena_bytes} x i8]")
+        with f.count(first, last) as part:
+            strides = (f"[{stride} x i8]" for _, stride in parts.arrays)
+            words = write_words(f, [*map(f.offset, arrays, [part] * count, strides), own], [0])
+            outcome = f.let(f"call i32 {callee}(ptr {words})")
+            with f.when(f.let(f"icmp ne i32 {outcome}, 0"), rarely=True):
+                swap = f.let(f"cmpxchg ptr {status}, i32 0, i32 {outcome} acq_rel acquire")
+                with f.when(f.let(f"extractvalue {{i32, i1}} {swap}, 1")):
+                    store(f, detail, load(f, f.offset(words, count, "i64"), INDEX))
+                f.leave("i32 0")
+    f.do("ret i32 1")
+    return module.define("parts", f, "i32", "ptr %words, i64 %begin, i64 %end")

@@ -1,0 +1,160 @@
+"""From IR text to code in this process. The one module that calls LLVM."""
+
+from __future__ import annotations
+
+import itertools
+import marshal
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from ctypes import string_at
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+from functrans.compiler.runtime import cache as disk
+from functrans.compiler.runtime.locks import in_turn, once, side_by_side
+from functrans.compiler.runtime.symbols import resolve
+
+#: A linker keeps 9 KB for each library that it ever loaded, and costs 150 KB itself.
+LIBRARIES_PER_LINKER = 64
+_library_numbers = itertools.count()
+
+
+@once
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    """A CPU to generate code for."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def vector_bytes(self) -> int:
+        features = self.features.split(",")
+        return 64 if "+avx512f" in features else 32 if "+avx" in features else 16
+
+
+_X86_LEVELS = {"x86-64": "+sse2", "x86-64-v3": "+avx,+avx2,+fma", "x86-64-v4": "+avx512f"}
+
+
+@once
+def host() -> Target:
+    """This CPU, or the older x86-64 level that `FUNCTRANS_CPU` names."""
+    llvm = _llvm()
+    features = llvm.get_host_cpu_features().flatten()
+    if level := os.environ.get("FUNCTRANS_CPU"):
+        if level not in _X86_LEVELS:
+            raise ValueError(f"FUNCTRANS_CPU is {level!r}; choose from {', '.join(_X86_LEVELS)}")
+        if not set(_X86_LEVELS[level].split(",")) <= set(features.split(",")):
+            raise ValueError(f"FUNCTRANS_CPU is {level!r}, whose code this CPU cannot run")
+        return Target(llvm.get_process_triple(), level, _X86_LEVELS[level])
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+@once
+def _machine(target: Target, thread: int) -> Any:
+    return (
+        _llvm()
+        .Target.from_triple(target.triple)
+        .create_target_machine(target.cpu, target.features, opt=1, reloc="pic", codemodel="small")
+    )
+
+
+@contextmanager
+def _prepared(text: str, machine: Any) -> Iterator[Any]:
+    llvm = _llvm()
+    # A context keeps every constant that it has seen, so each module gets its own.
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
+        with (
+            llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)) as builder,
+            llvm.create_new_module_pass_manager() as passes,
+        ):
+            passes.add_sroa_pass()
+            passes.run(module, builder)
+        yield module
+
+
+def _emit(ffi: Any, machine: Any, module: Any) -> bytes:
+    """`machine.emit_object(module)`, without the lock that lets one thread at a time into llvmlite.
+
+    LLVM itself asks only that threads share neither a context nor a machine.
+    """
+    with ffi.OutputString() as error:
+        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
+        if not buffer:
+            raise RuntimeError(str(error))
+    code = string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
+
+
+@in_turn
+def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
+    """An object file for each module. They are generated side by side."""
+    with ExitStack() as stack:
+        jobs = []
+        for thread, text in enumerate(texts):
+            machine = _machine(target, thread)
+            module = stack.enter_context(_prepared(text, machine))
+            jobs.append(partial(_emit, _llvm().ffi, machine, module))
+        return side_by_side(jobs)
+
+
+@in_turn
+def assembly(text: str, target: Target) -> str:
+    machine = _machine(target, 0)
+    with _prepared(text, machine) as module:
+        return machine.emit_assembly(module)
+
+
+def cached_object_code(folder: Path, texts: Sequence[str]) -> list[bytes]:
+    key = f"{host()} {_llvm().llvm_version_info} {marshal.version} {''.join(texts)}"
+    return marshal.loads(disk.fetch(folder, key, lambda: marshal.dumps(object_code(texts, host()))))
+
+
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """Libraries share the ownership of their linker, so an old one goes with the last of them."""
+    return _llvm().create_lljit_compiler()
+
+
+@in_turn
+def link(
+    objects: Iterable[bytes],
+    exports: Iterable[str],
+    imports: Iterable[str] = (),
+    given: Mapping[str, int] = {},
+) -> Any:
+    """Load object code. The result maps each export to its address, and owns the memory."""
+    builder = _llvm().JITLibraryBuilder().add_current_process()
+    for code in objects:
+        builder.add_object_img(code)
+    for symbol in imports:
+        builder.import_symbol(symbol, given.get(symbol) or resolve(symbol))
+    for symbol in exports:
+        builder.export_symbol(symbol)
+    number = next(_library_numbers)
+    return builder.link(_linker(number // LIBRARIES_PER_LINKER), f"functrans{number}")
+
+
+def load(
+    texts: Sequence[str], exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}
+) -> Any:
+    """Compile modules, or find them compiled in `folder`, and `link` them together."""
+    imports = {symbol for text in texts for symbol in re.findall(r'@"(\w+:[^"]+)"', text)}
+    return link(cached_object_code(folder, texts), exports, imports, given)

@@ -1,0 +1,1 @@
+"""Internal: the language in which a primitive describes itself to the compiler."""

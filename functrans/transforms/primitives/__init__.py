@@ -1,0 +1,1 @@
+"""The primitives that the transforms emit themselves: sums, selections and changes of shape."""

@@ -1,0 +1,1 @@
+"""Primitives that move elements to other places."""

@@ -1,0 +1,1 @@
+"""Sums of products: contractions, convolutions and Fourier transforms."""

@@ -1,0 +1,1 @@
+"""Primitives that combine the elements along an axis."""
