@@ -44,9 +44,30 @@ class Mapped:
         return self.value.dtype
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Masked:
+    """A derivative: `value` where `mask`, which broadcasts to it, holds, and zero elsewhere."""
+
+    value: Value
+    mask: Value
+    #: Whether `value` is already zero outside the mask.
+    clean: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
+
+
 # As trees, so that `interpret.stage` can trace a rule with its operands as they are.
 tree.register(Linear, lambda x: ((), (x.shape, x.dtype)), lambda type_, _: Linear(*type_))
 tree.register(Mapped, lambda x: ((x.value,), None), lambda _, children: Mapped(*children))
+tree.register(
+    Masked, lambda x: ((x.value, x.mask), x.clean), lambda clean, xs: Masked(xs[0], xs[1], clean)
+)
 
 
 class Primitive:
@@ -100,7 +121,10 @@ class Primitive:
         raise DifferentiationError(f"{self.name} has no derivative")
 
     def transpose(self, cotangent: Any, *operands: Value) -> Sequence[Value]:
-        """A cotangent for each operand. Only those of the `Linear` ones are read."""
+        """A cotangent for each operand. Only those of the `Linear` ones are read.
+
+        One that still has the shape that its operand was broadcast to is then summed.
+        """
         raise DifferentiationError(f"{self.name} is not linear, so it cannot be transposed")
 
     def batch(self, size: int, *operands: Value) -> Any:

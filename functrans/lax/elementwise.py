@@ -32,7 +32,8 @@ from functrans.numpy import (
 from functrans.numpy import operands as admit
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.pointwise import saturating as hyperbolic
-from functrans.transforms.primitives.reshaping import Sum, reshape
+from functrans.transforms.primitives.reshaping import reshape
+from functrans.transforms.primitives.sums import Sum
 
 __all__ = [
     "RoundingMethod", "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh",

@@ -25,15 +25,9 @@ from functrans.primitives.movement.layout import take_range
 from functrans.primitives.movement.windows import FirstMax, FirstMin, Patches, Window, placed
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.reductions.totals import ArgExtreme, Max, Min, Prod
-from functrans.transforms.primitives import elementwise
-from functrans.transforms.primitives.reshaping import (
-    Reduce,
-    Sum,
-    broadcast_to,
-    full,
-    reshape,
-    transpose,
-)
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, transpose
+from functrans.transforms.primitives.sums import Reduce, Sum
 
 __all__ = [
     "argmax",
@@ -51,7 +45,7 @@ __all__ = [
 
 _Reducers = dict[Primitive, type[Reduce]]
 _OVER_AXES: _Reducers = {
-    elementwise.add: Sum,
+    masks.add: Sum,
     arithmetic.multiply: Prod,
     arithmetic.maximum: Max,
     arithmetic.minimum: Min,
@@ -61,7 +55,7 @@ _OVER_WINDOWS: _Reducers = {
     arithmetic.maximum: FirstMax,
     arithmetic.minimum: FirstMin,
 }
-_OVER_BOOLS: _Reducers = {elementwise.bitwise_or: Sum, elementwise.bitwise_and: Prod}
+_OVER_BOOLS: _Reducers = {masks.bitwise_or: Sum, masks.bitwise_and: Prod}
 
 
 def _reduced(kind: type[Reduce], x: Value, axes: tuple[int, ...]) -> Value:

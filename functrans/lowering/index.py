@@ -121,3 +121,7 @@ def flat_offset(position: Sequence[Index], shape: Shape) -> Index:
     for axis, index in enumerate(position):
         offset += index * math.prod(shape[axis + 1 :])
     return offset
+
+
+def shifted(position: Position, axis: int, by: Index) -> Position:
+    return (*position[:axis], position[axis] + by, *position[axis + 1 :])

@@ -26,6 +26,12 @@ class Operand(Protocol):
         """One element. Outside the array it is arbitrary, but safe to read."""
 
 
+def read_broadcast(x: Operand, position: Position) -> Element:
+    """The element of `x` that broadcasting puts at `position`."""
+    own = position[len(position) - len(x.shape) :]
+    return x[own if 1 not in x.shape else tuple(0 if n == 1 else i for i, n in zip(own, x.shape))]
+
+
 @dataclass(frozen=True)
 class Map:
     """Each element is a formula of its position, so the result need never be stored."""

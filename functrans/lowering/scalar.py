@@ -6,7 +6,7 @@ Operands of one operation share a dtype, and Python numbers take that of their p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -199,3 +199,21 @@ def unless_rare(usual: Expr, rare: Expr, path: str, *args: Expr) -> Expr:
     """`usual`, or where `rare` holds the ufunc `path` of `args`, which costs nothing elsewhere."""
     types = "".join(x.dtype.char for x in (*args, usual))
     return Expr("rare", (usual, rare, *args), usual.dtype, (path, types))
+
+
+def in_order(roots: Iterable[Expr], visit: Callable[[Expr], None] | None = None) -> list[Expr]:
+    """Every node under `roots`, operands first. `visit` may rewrite a node's operands on entry."""
+    order: list[Expr] = []
+    finished: dict[Expr, bool] = {}
+    stack = list(roots)[::-1]
+    while stack:
+        node = stack[-1]
+        if node not in finished:
+            finished[node] = False
+            if visit:
+                visit(node)
+            stack += [arg for arg in reversed(node.args) if arg not in finished]
+        elif not finished[stack.pop()]:
+            finished[node] = True
+            order.append(node)
+    return order

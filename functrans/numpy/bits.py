@@ -15,7 +15,9 @@ from functrans.numpy.ufuncs import cast_for, imag, like_ufunc, multiply, real
 from functrans.primitives.movement.layout import Iota, Pad
 from functrans.primitives.pointwise import arithmetic, numbers
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.sums import Sum
 
 __all__ = [
     "bitwise_count", "frexp", "ldexp", "nextafter", "packbits", "spacing", "unpackbits",
@@ -53,7 +55,7 @@ def _pieces(x: Value, shifts: Value, dtype: np.dtype) -> Value:
 def _wholes(x: Value, shifts: Value) -> Value:
     """The inverse of `_pieces`, in the dtype of `shifts`."""
     grouped = reshaping.reshape(x, (*x.shape[:-1], x.shape[-1] // len(shifts), len(shifts)))
-    return reshaping.Sum((x.ndim,))(convert(grouped, shifts.dtype) << shifts)
+    return Sum((x.ndim,))(convert(grouped, shifts.dtype) << shifts)
 
 
 def view(x: Any, dtype: Any = None) -> Value:

@@ -18,7 +18,7 @@ from functrans.numpy.manipulation import expand_dims, moveaxis
 from functrans.numpy.operands import as_shape, operand, owned
 from functrans.primitives.movement.layout import Iota
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import select
+from functrans.transforms.primitives.masks import select
 
 __all__ = ["apply_along_axis", "apply_over_axes", "fromfunction", "piecewise", "vectorize"]
 

@@ -20,7 +20,8 @@ from functrans.numpy.ufuncs import add, divide, multiply, subtract
 from functrans.primitives.movement.indexing import Check
 from functrans.primitives.movement.layout import Iota, iota
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 __all__ = [
     "arange", "c_", "geomspace", "index_exp", "indices", "ix_", "linspace", "logspace", "meshgrid",

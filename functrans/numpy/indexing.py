@@ -19,7 +19,7 @@ from functrans.numpy.operands import common_dtype, kind_of, operand
 from functrans.primitives.movement.indexing import Check, Gather, Scatter
 from functrans.primitives.movement.layout import Pad, take_ranges
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import select
+from functrans.transforms.primitives.masks import select
 
 MODES = (None, "promise_in_bounds", "clip", "fill", "drop")
 

@@ -29,7 +29,8 @@ from functrans.numpy.ufuncs import (
 )
 from functrans.primitives.pointwise import arithmetic, numbers
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 __all__ = [
     "allclose", "angle", "around", "array_equal", "array_equiv", "deg2rad", "degrees", "divmod",

@@ -18,7 +18,8 @@ from functrans.numpy.operands import as_shape, on_cpu, operand, owned, refuse_in
 from functrans.primitives.movement.layout import Iota, Pad, iota, take_range
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 __all__ = [
     "diag", "diag_indices", "diag_indices_from", "diagflat", "diagonal", "eye", "fill_diagonal",

@@ -19,15 +19,10 @@ from functrans.primitives.movement.indexing import take_along_last
 from functrans.primitives.movement.layout import Concatenate
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.primitives.reductions.totals import ArgExtreme, Max, Min, Prod
-from functrans.transforms.primitives.elementwise import convert, select
-from functrans.transforms.primitives.reshaping import (
-    Reduce,
-    Sum,
-    broadcast_to,
-    full,
-    reshape,
-    transpose,
-)
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, transpose
+from functrans.transforms.primitives.sums import Reduce, Sum
 
 __all__ = [
     "all",

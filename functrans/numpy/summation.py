@@ -17,6 +17,7 @@ from functrans.primitives.movement.layout import Iota
 from functrans.primitives.products.contraction import contract
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.sums import Sum
 
 __all__ = ["einsum", "einsum_path"]
 
@@ -39,7 +40,7 @@ def factors(values: Sequence[Any], preferred: Any) -> tuple[list[Value], np.dtyp
 def _only(x: Value, labels: Labels, wanted: Labels) -> _Term:
     """Sum over the labels that are not `wanted`."""
     axes = tuple(axis for axis, label in enumerate(labels) if label not in wanted)
-    return _Term(reshaping.Sum(axes)(x) if axes else x, [k for k in labels if k in wanted])
+    return _Term(Sum(axes)(x) if axes else x, [k for k in labels if k in wanted])
 
 
 def contract_pair(name: str, x: Value, left: Labels, y: Value, right: Labels, out: Labels) -> Value:

@@ -23,7 +23,8 @@ from functrans.primitives.movement.indexing import Check
 from functrans.primitives.movement.layout import Iota
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 __all__ = [
     "add", "bitwise_and", "bitwise_or", "bitwise_xor", "frompyfunc", "logaddexp", "logaddexp2",

@@ -20,8 +20,9 @@ from functrans.numpy.operands import kind_of, operand, owned, promoted
 from functrans.primitives.movement.indexing import Check
 from functrans.primitives.pointwise import arithmetic, division, elementary, numbers
 from functrans.primitives.pointwise import saturating as hyperbolic
-from functrans.transforms.primitives import elementwise
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import full, zeros
 
 __all__ = [
@@ -154,7 +155,7 @@ def _plain(primitive: Any) -> Any:
     return like_ufunc(primitive.ufunc, primitive)
 
 
-add, subtract, multiply = map(_plain, (elementwise.add, arithmetic.subtract, arithmetic.multiply))
+add, subtract, multiply = map(_plain, (masks.add, arithmetic.subtract, arithmetic.multiply))
 divide, floor_divide = _plain(arithmetic.divide), _plain(division.floor_divide)
 remainder, negative = _plain(division.remainder), _plain(arithmetic.negative)
 absolute, copysign = _plain(arithmetic.absolute), _plain(elementary.copysign)
@@ -165,7 +166,7 @@ fmod, gcd, lcm, logaddexp2 = map(
 positive = like_ufunc(np.positive, adopt)
 square = like_ufunc(np.square, arithmetic.IntegerPower(2))
 
-bitwise_and, bitwise_or = _plain(elementwise.bitwise_and), _plain(elementwise.bitwise_or)
+bitwise_and, bitwise_or = _plain(masks.bitwise_and), _plain(masks.bitwise_or)
 bitwise_xor, invert = _plain(arithmetic.bitwise_xor), _plain(arithmetic.invert)
 left_shift, right_shift = _plain(arithmetic.left_shift), _plain(arithmetic.right_shift)
 
@@ -259,8 +260,8 @@ def _logical(ufunc: np.ufunc, primitive: Any) -> Any:
     return like_ufunc(ufunc, lambda *xs: primitive(*(convert(x, BOOL) for x in xs)))
 
 
-logical_and = _logical(np.logical_and, elementwise.bitwise_and)
-logical_or = _logical(np.logical_or, elementwise.bitwise_or)
+logical_and = _logical(np.logical_and, masks.bitwise_and)
+logical_or = _logical(np.logical_or, masks.bitwise_or)
 logical_xor = _logical(np.logical_xor, arithmetic.bitwise_xor)
 logical_not = _logical(np.logical_not, arithmetic.invert)
 

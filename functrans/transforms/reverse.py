@@ -11,8 +11,7 @@ from functrans.core.source import inherited
 from functrans.core.trace import adopt
 from functrans.core.types import Value, is_inexact
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import Elementwise
-from functrans.transforms.primitives.reshaping import sum_to
+from functrans.transforms.primitives.sums import sum_to
 
 
 def transpose(
@@ -66,6 +65,5 @@ def pull_back(
             )
             for var, x, cotangent in zip(invars, operands, leaving):
                 if type(x) is Linear:
-                    broadcasts = isinstance(primitive, Elementwise)
-                    accumulate(var, sum_to(cotangent, x.shape) if broadcasts else cotangent)
+                    accumulate(var, sum_to(cotangent, x.shape))
     return [totals.get(var) for var in inputs]

@@ -24,7 +24,8 @@ from functrans.primitives.reductions.totals import ArgExtreme
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import Elementwise, select
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import Broadcast, Reshape, batched, reshape
 
 Values: TypeAlias = Sequence[Value]

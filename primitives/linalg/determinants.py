@@ -38,7 +38,8 @@ from functrans.primitives.pointwise.elementary import exp, log
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.primitives.reductions.totals import ArgExtreme, Prod
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched, broadcast_to, full, zeros
 
 

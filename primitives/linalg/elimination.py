@@ -23,7 +23,8 @@ from functrans.primitives.linalg.triangular import OnColumns, TriangularSolve
 from functrans.primitives.movement.indexing import Gather
 from functrans.primitives.movement.layout import Iota, Pad, iota
 from functrans.primitives.pointwise.arithmetic import difference, maximum, minimum, stop_gradient
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 

@@ -13,8 +13,9 @@ from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg.matrices import Stacked, conj, real
 from functrans.primitives.pointwise.arithmetic import direction, imag
 from functrans.primitives.pointwise.elementary import sqrt
-from functrans.transforms.primitives.elementwise import convert, select
-from functrans.transforms.primitives.reshaping import Sum
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.sums import Sum
 
 
 @dataclass(frozen=True)

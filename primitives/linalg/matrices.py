@@ -14,15 +14,16 @@ from functrans.primitives.movement.layout import iota
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.products.contraction import contract
 from functrans.primitives.reductions.totals import Max
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import (
-    Sum,
     batched,
     broadcast_to,
     reshape,
     transpose,
     zeros,
 )
+from functrans.transforms.primitives.sums import Sum
 
 
 class Stacked(Primitive):

@@ -33,7 +33,8 @@ from functrans.primitives.linalg.schur import sylvester
 from functrans.primitives.linalg.spectral import Svd
 from functrans.primitives.linalg.triangular import TriangularSolve
 from functrans.primitives.movement.layout import Pad
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import full
 
 

@@ -44,7 +44,8 @@ from functrans.primitives.linalg.matrices import (
 from functrans.primitives.movement.layout import iota, shift
 from functrans.primitives.pointwise.arithmetic import difference, imag, make_complex, stop_gradient
 from functrans.primitives.reductions.totals import ArgExtreme
-from functrans.transforms.primitives.elementwise import Elementwise, convert, select
+from functrans.transforms.primitives.elementwise import Elementwise, convert
+from functrans.transforms.primitives.masks import select
 
 #: Values closer than this many roundings of the largest one cannot be told apart.
 RESOLUTION = 16

@@ -28,7 +28,7 @@ from functrans.primitives.linalg.matrices import (
 )
 from functrans.primitives.pointwise.arithmetic import difference
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import select
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched, reshape, transpose, zeros
 
 #: From this size on, halving a matrix saves more than its further passes over memory cost.

@@ -18,7 +18,7 @@ from functrans.primitives.linalg.matrices import conj, real
 from functrans.primitives.movement.layout import Concatenate
 from functrans.primitives.pointwise.arithmetic import imag
 from functrans.primitives.pointwise.elementary import sqrt
-from functrans.transforms.primitives import elementwise
+from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, reshape, zeros
 
@@ -31,7 +31,7 @@ def is_tiny(a: Value) -> bool:
 
 def select(condition: Value, yes: Value, no: Value) -> Value:
     # An eager factorisation makes dozens of these, and binding a primitive is most of their cost.
-    return (elementwise.select if type(condition) is Tracer else np.where)(condition, yes, no)
+    return (masks.select if type(condition) is Tracer else np.where)(condition, yes, no)
 
 
 def rows_of(x: Value) -> list[Value]:

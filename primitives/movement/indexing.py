@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from functrans.core.errors import DifferentiationError
-from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive
+from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
 from functrans.lowering import scalar
@@ -30,20 +30,21 @@ from functrans.lowering.plans import (
     Write,
     combined,
     identity,
+    read_broadcast,
 )
 from functrans.lowering.scalar import INDEX, Element
 from functrans.primitives.movement.layout import Iota, iota
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.primitives.reductions.totals import Max, Min
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import (
     aligned_batch,
     batched,
     broadcast_to,
     full,
     move_axis,
-    read_broadcast,
     reshape,
     transpose,
     zeros,
@@ -178,7 +179,7 @@ class Scatter(_Windows):
             if whole(map(masks.is_whole, tangents[:2])):
                 return value
             mask = self(*map(masks.mask_of, tangents[:2], primals), *starts)
-            return masks.Masked(value, mask, clean=True)
+            return Masked(value, mask, clean=True)
         add = replace(self, combine="add")
         if self.combine == "mul":
             scaled = self(dx, updates, *starts)

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive
+from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.types import ArrayType, Shape, Value
 from functrans.lowering import scalar
-from functrans.lowering.index import Position, index_value, within
+from functrans.lowering.index import Position, index_value, shifted, within
 from functrans.lowering.plans import Map, Operand, Plan, Updates, Write, unrolled_axes
 from functrans.lowering.scalar import INDEX, Element
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import select
-from functrans.transforms.primitives.reshaping import Sum, batched, broadcast_to, reshape, shifted
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.reshaping import batched, broadcast_to, reshape
+from functrans.transforms.primitives.sums import Sum
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ def moved_with_masks(move: Primitive, primals: Sequence[Value], tangents: Sequen
     value = move(*map(masks.instantiated, tangents, primals))
     if all(map(masks.is_whole, tangents)):
         return value
-    return masks.Masked(value, move(*map(masks.mask_of, tangents, primals)), clean=True)
+    return Masked(value, move(*map(masks.mask_of, tangents, primals)), clean=True)
 
 
 def shift(x: Value, axis: int, reverse: bool, fill: float) -> Value:

@@ -18,8 +18,9 @@ from functrans.lowering.plans import Map, Operand, Plan, Reduction, Updates, Wri
 from functrans.lowering.scalar import Element
 from functrans.primitives.movement.layout import Iota, Pad, take_ranges
 from functrans.primitives.reductions.totals import Max, Min
-from functrans.transforms.primitives.elementwise import select
-from functrans.transforms.primitives.reshaping import Reduce, Sum, full, reshape
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.reshaping import full, reshape
+from functrans.transforms.primitives.sums import Reduce, Sum
 
 T = TypeVar("T")
 

@@ -18,7 +18,8 @@ from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, Expr, Pair, part_dtype
 from functrans.primitives.pointwise import complex_maths
 from functrans.primitives.pointwise.arithmetic import direction, imag, make_complex, maximum
-from functrans.transforms.primitives.elementwise import Elementwise, convert, select
+from functrans.transforms.primitives.elementwise import Elementwise, convert
+from functrans.transforms.primitives.masks import select
 
 
 class Function(Elementwise):

@@ -16,7 +16,8 @@ from functrans.primitives.pointwise.arithmetic import Formula, absolute
 from functrans.primitives.pointwise.elementary import Composed, Function, cos, sin
 from functrans.primitives.pointwise.saturating import logistic
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import Elementwise, select
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.masks import select
 
 
 def _stepwise(ufunc: np.ufunc, kinds: str) -> Formula:

@@ -1,4 +1,4 @@
-"""tanh, and the functions that are built on its derivative.
+"""tanh, and those whose slope saturates as its does: tan, the logistic function and logaddexp.
 
 `1 - tanh(x)**2` is 0 from |x| = 19 on. So the slope is its own primitive, sech², and every
 higher derivative is sech² times a polynomial in tanh.
@@ -16,7 +16,8 @@ from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, Expr, Pair
 from functrans.primitives import kernels
 from functrans.primitives.pointwise.elementary import Function, turned
-from functrans.transforms.primitives.elementwise import Elementwise, select
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.masks import select
 
 
 class _Kernel(Elementwise):

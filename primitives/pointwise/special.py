@@ -16,7 +16,8 @@ from functrans.core.types import Value
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Expr, maths
 from functrans.primitives.pointwise.elementary import Function, exp, log, log1p
-from functrans.transforms.primitives.elementwise import Elementwise, select
+from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.masks import select
 
 # SciPy's public names are wrappers, without native loops, if SCIPY_ARRAY_API is set.
 _UFUNCS = "scipy.special._ufuncs"

@@ -19,7 +19,8 @@ from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.lowering.scalar import part_dtype
 from functrans.primitives.movement.layout import iota
 from functrans.primitives.pointwise.arithmetic import conj
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 _LOOPS = "numpy.fft._pocketfft_umath"
 #: Threads take signals in multiples of `GROUP`, in about `GROUPS` groups.

@@ -14,7 +14,7 @@ from functrans.primitives import kernels
 from functrans.primitives.kernels.launched import Launched
 from functrans.primitives.movement.layout import shift
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import select
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched
 
 

@@ -13,8 +13,10 @@ from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.movement.layout import iota, take_range
 from functrans.primitives.reductions.cumulative import Cumulative
-from functrans.transforms.primitives.elementwise import convert, select
-from functrans.transforms.primitives.reshaping import Reduce, Sum, reshape, transpose
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.reshaping import reshape, transpose
+from functrans.transforms.primitives.sums import Reduce, Sum
 
 
 def _rows(x: Value, axes: Sequence[int]) -> Value:

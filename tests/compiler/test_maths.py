@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from scipy import special
 
-from functrans.compiler.emit.instructions import define_map, in_order
+from functrans.compiler.emit.instructions import define_map
 from functrans.compiler.emit.ir import Module
 from functrans.compiler.emit.maths import FUNCTIONS
 from functrans.compiler.runtime import native
-from functrans.lowering.scalar import Expr
+from functrans.lowering.scalar import Expr, in_order
 
 # Bounds on the error in units in the last place: (float32, float64). They are not proved, but
 # stand a little above the worst seen in far more samples than these tests draw.

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from functrans.compiler.emit.ir import Function, Module, Reg, literal, type_name
 from functrans.compiler.emit.maths import FUNCTIONS
-from functrans.lowering.scalar import BOOL, Expr, part_dtype
+from functrans.lowering.scalar import BOOL, Expr, in_order, part_dtype
 
 # By kind of dtype. On booleans NumPy's add is "or", and its multiply is "and".
 _BINARY = {
@@ -151,24 +151,6 @@ def _unless_rare(f: Function, info: tuple[str, str], usual: Reg, rare: Reg, *arg
         (exact,) = _call_ufunc(f, *info, args)
         f.do(f"store {operate(f, 'select', rare, exact, usual)}, ptr {slot}")
     return usual._replace(name=f.let(f"load {usual.type}, ptr {slot}"))
-
-
-def in_order(roots: Iterable[Expr], visit: Callable[[Expr], None] | None = None) -> list[Expr]:
-    """Every node under `roots`, operands first. `visit` may rewrite a node's operands on entry."""
-    order: list[Expr] = []
-    finished: dict[Expr, bool] = {}
-    stack = list(roots)[::-1]
-    while stack:
-        node = stack[-1]
-        if node not in finished:
-            finished[node] = False
-            if visit:
-                visit(node)
-            stack += [arg for arg in reversed(node.args) if arg not in finished]
-        elif not finished[stack.pop()]:
-            finished[node] = True
-            order.append(node)
-    return order
 
 
 def _inline_maths(f: Function, name: str, args: Sequence[Reg]) -> Reg:

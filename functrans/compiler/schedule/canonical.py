@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from functrans.compiler.emit.instructions import in_order
 from functrans.compiler.schedule.steps import Access, Nest
 from functrans.lowering.index import (
     Affine,
@@ -16,7 +15,7 @@ from functrans.lowering.index import (
     lookups,
     terms_of,
 )
-from functrans.lowering.scalar import Expr
+from functrans.lowering.scalar import Expr, in_order
 
 
 def tidy(nest: Nest) -> None:

@@ -51,10 +51,10 @@ from functrans.lowering.plans import (
     Spread,
     Updates,
     combined,
+    read_broadcast,
     unrolled_axes,
 )
 from functrans.lowering.scalar import Element, Expr, Pair, constant, part_dtype, parts
-from functrans.transforms.primitives.reshaping import read_broadcast
 
 #: What a stored element costs, in instructions: if the array stays in cache, and if it does not.
 STORE_COST, FAR_STORE_COST, CACHE_BYTES = 3, 8, 2**17

@@ -17,8 +17,10 @@ from functrans.primitives.linalg.length import Length
 from functrans.primitives.linalg.matrices import as_column, largest, total
 from functrans.primitives.pointwise.arithmetic import absolute, stop_gradient
 from functrans.primitives.reductions.totals import Max, Min
-from functrans.transforms.primitives.elementwise import convert, select
-from functrans.transforms.primitives.reshaping import Sum, transpose
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.reshaping import transpose
+from functrans.transforms.primitives.sums import Sum
 
 __all__ = ["cond", "matrix_norm", "matrix_rank", "norm", "vector_norm"]
 

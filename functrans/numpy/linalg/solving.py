@@ -31,7 +31,8 @@ from functrans.primitives.linalg.matrices import (
 )
 from functrans.primitives.linalg.spectral import Svd
 from functrans.primitives.pointwise.arithmetic import stop_gradient
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import full, reshape, transpose
 
 __all__ = [

@@ -26,7 +26,8 @@ from functrans.primitives.linalg.orthogonal import column_order, unitary_factor
 from functrans.primitives.linalg.schur import Schur
 from functrans.primitives.linalg.triangular import TriangularSolve
 from functrans.primitives.pointwise.arithmetic import stop_gradient
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 __all__ = ["cho_factor", "cholesky", "eigh", "lu", "lu_factor", "polar", "qr", "schur", "svd"]
 

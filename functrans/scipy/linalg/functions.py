@@ -33,7 +33,8 @@ from functrans.primitives.linalg.matrices import (
 from functrans.primitives.linalg.schur import schur, sylvester
 from functrans.primitives.linalg.triangular import TriangularSolve
 from functrans.primitives.pointwise.arithmetic import stop_gradient
-from functrans.transforms.primitives.elementwise import convert, select
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
 
 __all__ = ["expm", "expm_frechet", "sqrtm"]
 

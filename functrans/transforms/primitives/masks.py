@@ -2,49 +2,30 @@
 
 Scaling a zero by an infinite slope gives NaN. So a derivative that `select` has zeroed carries
 the condition along, through elementwise rules, and is zeroed only when something else needs it.
-Every function here takes None for zero, a plain value, or a `Masked` one.
+Every function here takes None for zero, a plain value, or a `Masked` one. They are written
+in the four primitives that follow them, whose rules are written in them in turn.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from typing import ClassVar
 
 import numpy as np
 
-from functrans.core import tree
+from functrans.core.primitive import Linear, Masked
 from functrans.core.tracer import Tracer
-from functrans.core.types import Shape, Value, broadcast_shapes
-from functrans.transforms.primitives import elementwise, reshaping
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Masked:
-    """`value` where `mask` holds, and exactly zero elsewhere. `mask` broadcasts to `value`."""
-
-    value: Value
-    mask: Value
-    #: Whether `value` is already zero outside the mask.
-    clean: bool = False
-
-    @property
-    def shape(self) -> Shape:
-        return self.value.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.value.dtype
-
-
-tree.register(
-    Masked, lambda x: ((x.value, x.mask), x.clean), lambda clean, xs: Masked(xs[0], xs[1], clean)
-)
+from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
+from functrans.lowering import scalar
+from functrans.lowering.scalar import BOOL, Element, Expr
+from functrans.transforms.primitives import reshaping
+from functrans.transforms.primitives.broadcasting import Broadcasting
 
 
 def applied(x: Value) -> Value:
     if type(x) is not Masked:
         return x
-    return x.value if x.clean else elementwise.select(x.mask, x.value, x.dtype.type(0))
+    return x.value if x.clean else select(x.mask, x.value, x.dtype.type(0))
 
 
 def instantiated(x: Value, like: Value) -> Value:
@@ -70,7 +51,7 @@ def restricted(x: Value, condition: Value) -> Value:
         return None
     x = spread(x, broadcast_shapes("select", x.shape, condition.shape))
     if type(x) is Masked:
-        return Masked(x.value, elementwise.bitwise_and(x.mask, condition))
+        return Masked(x.value, bitwise_and(x.mask, condition))
     return Masked(x, condition)
 
 
@@ -78,10 +59,10 @@ def chosen(condition: Value, yes: Value, no: Value) -> Value:
     if yes is None or no is None:
         return restricted(yes, condition) if no is None else restricted(no, ~condition)
     if type(yes) is not Masked and type(no) is not Masked:
-        return elementwise.select(condition, yes, no)
+        return select(condition, yes, no)
     a, b = (x if type(x) is Masked else Masked(x, np.True_, True) for x in (yes, no))
-    value = elementwise.select(condition, a.value, b.value)
-    return Masked(value, elementwise.select(condition, a.mask, b.mask), a.clean and b.clean)
+    value = select(condition, a.value, b.value)
+    return Masked(value, select(condition, a.mask, b.mask), a.clean and b.clean)
 
 
 def mask_of(x: Value, like: Value) -> Value:
@@ -98,10 +79,92 @@ def added(a: Value, b: Value) -> Value:
     if a is None or b is None:
         return b if a is None else a
     if type(a) is not Masked or type(b) is not Masked:
-        return elementwise.add(applied(a), applied(b))
+        return add(applied(a), applied(b))
     if a.mask is b.mask or (
         type(a.mask) is type(b.mask) is Tracer and a.mask.variable is b.mask.variable
     ):
-        return Masked(elementwise.add(a.value, b.value), a.mask, a.clean and b.clean)
-    union = elementwise.bitwise_or(a.mask, b.mask)
-    return Masked(elementwise.add(applied(a), applied(b)), union, clean=True)
+        return Masked(add(a.value, b.value), a.mask, a.clean and b.clean)
+    union = bitwise_or(a.mask, b.mask)
+    return Masked(add(applied(a), applied(b)), union, clean=True)
+
+
+class Add(Broadcasting):
+    ufunc = np.add
+    commutative = True
+
+    def element(self, x: Element, y: Element) -> Element:
+        return x + y
+
+    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        return spread(added(*tangents), out.shape)
+
+    def transpose(self, cotangent: Value, x: Value, y: Value) -> list[Value]:
+        return [cotangent, cotangent]
+
+
+class Select(Broadcasting):
+    """`select(condition, yes, no)`."""
+
+    def result_type(self, condition: ArrayType, yes: ArrayType, no: ArrayType) -> ArrayType:
+        if condition.dtype != BOOL:
+            raise TypeError(f"select: the condition is {condition.dtype}, not bool")
+        return super().result_type(yes, no, yes.with_shape(condition.shape))
+
+    def evaluate(self, condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
+        return np.where(condition, yes, no)
+
+    def simplify(self, condition: Tracer, yes: Tracer, no: Tracer) -> Value:
+        if condition.variable.literal is None and yes.variable is not no.variable:
+            return None
+        shape = broadcast_shapes(self.name, condition.shape, yes.shape, no.shape)
+        return reshaping.broadcast_to(yes if condition.variable.literal else no, shape)
+
+    def expand(self, condition: Value, yes: Tracer, no: Tracer) -> Value:
+        """Choosing between an array and an update of it need touch only what is updated."""
+        for new, old in ((yes, no), (no, yes)) if not condition.shape and yes.size > 64 else ():
+            updates, x = [], new
+            while (
+                x.variable is not old.variable and (eqn := x.producer) and eqn.primitive.update_if
+            ):
+                x, *operands = (Tracer(x.recorder, var) for var in eqn.invars)
+                updates.append((eqn.primitive, operands))
+            if updates and x.variable is old.variable:
+                for primitive, operands in reversed(updates):
+                    x = primitive.update_if(condition if new is yes else ~condition, x, *operands)
+                return x
+        return None
+
+    def element(self, condition: Expr, yes: Element, no: Element) -> Element:
+        return scalar.select(condition, yes, no)
+
+    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        return spread(chosen(primals[0], *tangents[1:]), out.shape)
+
+    def transpose(self, cotangent: Value, condition: Value, yes: Value, no: Value) -> list[Value]:
+        return [
+            None,
+            restricted(cotangent, condition) if type(yes) is Linear else None,
+            restricted(cotangent, ~condition) if type(no) is Linear else None,
+        ]
+
+
+class _Bitwise(Broadcasting):
+    kinds = "biu"
+    commutative: ClassVar[bool] = True
+
+
+class And(_Bitwise):
+    ufunc = np.bitwise_and
+
+    def element(self, x: Expr, y: Expr) -> Expr:
+        return x & y
+
+
+class Or(_Bitwise):
+    ufunc = np.bitwise_or
+
+    def element(self, x: Expr, y: Expr) -> Expr:
+        return x | y
+
+
+add, select, bitwise_and, bitwise_or = Add(), Select(), And(), Or()

@@ -1,20 +1,19 @@
-"""The shape primitives that the transforms themselves emit: broadcast, reshape, transpose, sum."""
+"""The same elements in another shape: broadcast, reshape and transpose."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive
+from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
-from functrans.lowering.index import Index, Position, flat_offset
-from functrans.lowering.plans import COMBINERS, Alias, Map, Operand, Plan, reduction
-from functrans.transforms.primitives import masks
+from functrans.lowering.index import flat_offset
+from functrans.lowering.plans import Alias, Map, Operand, Plan, read_broadcast
 
 
 def broadcast_to(x: Value, shape: Iterable[int]) -> Value:
@@ -59,31 +58,6 @@ def aligned_batch(x: Value, rank: int) -> Value:
     return reshape(x.value, x.value.shape[:1] + (1,) * (rank - len(x.shape)) + x.shape)
 
 
-def read_broadcast(x: Operand, position: Position) -> Any:
-    """The element of `x` that broadcasting puts at `position`."""
-    own = position[len(position) - len(x.shape) :]
-    return x[own if 1 not in x.shape else tuple(0 if n == 1 else i for i, n in zip(own, x.shape))]
-
-
-def sum_to(cotangent: Value, shape: Shape) -> Value:
-    """The transpose of broadcasting from `shape`. A mask stays if it is constant over the sums."""
-    if cotangent is None or cotangent.shape == shape:
-        return cotangent
-    rank = len(cotangent.shape)
-    padded = (1,) * (rank - len(shape)) + shape
-    axes = tuple(axis for axis in range(rank) if padded[axis] != cotangent.shape[axis])
-
-    def total(x: Value) -> Value:
-        return reshape(Sum(axes)(x) if axes else x, shape)
-
-    if type(cotangent) is masks.Masked:
-        mask = with_rank(cotangent.mask, rank)
-        if all(mask.shape[axis] == 1 for axis in axes):
-            mask = reshape(mask, mask.shape[rank - len(shape) :])
-            return masks.Masked(total(cotangent.value), mask, cotangent.clean)
-    return total(masks.applied(cotangent))
-
-
 @dataclass(frozen=True)
 class Broadcast(Primitive):
     shape: Shape
@@ -106,10 +80,11 @@ class Broadcast(Primitive):
         return None
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        return masks.spread(tangents[0], self.shape)
+        (t,) = tangents
+        return Masked(self(t.value), t.mask, t.clean) if type(t) is Masked else self(t)
 
     def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
-        return [sum_to(cotangent, x.shape)]
+        return [cotangent]
 
     def batch(self, size: int, x: Mapped) -> Value:
         return broadcast_to(aligned_batch(x, len(self.shape)), (size, *self.shape))
@@ -143,10 +118,10 @@ class Reshape(Primitive):
         return None
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        return _reshape_masked(tangents[0], self.shape)
+        return reshape_masked(tangents[0], self.shape)
 
     def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
-        return [_reshape_masked(cotangent, x.shape)]
+        return [reshape_masked(cotangent, x.shape)]
 
     def batch(self, size: int, x: Mapped) -> Value:
         return reshape(x.value, (size, *self.shape))
@@ -164,8 +139,8 @@ class Reshape(Primitive):
         return Alias(lambda at: x[tuple(flat_offset(at[s], self.shape[s]) for s in spans)])
 
 
-def _reshape_masked(x: Value, shape: Shape) -> Value:
-    if type(x) is not masks.Masked:
+def reshape_masked(x: Value, shape: Shape) -> Value:
+    if type(x) is not Masked:
         return reshape(x, shape)
     mask = x.mask
     if mask.shape and [n for n in x.shape if n != 1] == [n for n in shape if n != 1]:
@@ -174,7 +149,7 @@ def _reshape_masked(x: Value, shape: Shape) -> Value:
         mask = reshape(mask, [1 if n == 1 else next(extents) for n in shape])
     elif mask.shape:
         mask = reshape(broadcast_to(mask, x.shape), shape)
-    return masks.Masked(reshape(x.value, shape), mask, x.clean)
+    return Masked(reshape(x.value, shape), mask, x.clean)
 
 
 @dataclass(frozen=True)
@@ -204,9 +179,9 @@ class Transpose(Primitive):
         return Transpose(tuple(map(self.order.index, range(len(self.order)))))
 
     def _masked(self, x: Value) -> Value:
-        if type(x) is not masks.Masked:
+        if type(x) is not Masked:
             return self(x)
-        return masks.Masked(self(x.value), self(with_rank(x.mask, len(self.order))), x.clean)
+        return Masked(self(x.value), self(with_rank(x.mask, len(self.order))), x.clean)
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         return self._masked(tangents[0])
@@ -220,49 +195,6 @@ class Transpose(Primitive):
     def lower(self, x: Operand) -> Plan:
         back = self.inverse.order
         return Map(lambda position: x[tuple(position[axis] for axis in back)])
-
-
-@dataclass(frozen=True)
-class Reduce(Primitive):
-    """Combines the elements along `axes`, which are in order, and keeps the dtype."""
-
-    axes: tuple[int, ...]
-    combine: ClassVar[str]
-
-    def result_type(self, x: ArrayType) -> ArrayType:
-        return x.with_shape(n for axis, n in enumerate(x.shape) if axis not in self.axes)
-
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return COMBINERS[self.combine].reduce(x, self.axes, x.dtype)
-
-    def keeping_axes(self, out: Value, shape: Shape) -> Value:
-        """`out`, ready to broadcast against the operand of `shape`."""
-        return _reshape_masked(out, tuple(1 if a in self.axes else n for a, n in enumerate(shape)))
-
-    def batch(self, size: int, x: Mapped) -> Value:
-        return replace(self, axes=tuple(axis + 1 for axis in self.axes))(x.value)
-
-    def lower(self, x: Operand) -> Plan:
-        kept = [axis for axis in range(len(x.shape)) if axis not in self.axes]
-        return reduction(x.shape, kept, x.__getitem__, self.combine, x.dtype)
-
-
-class Sum(Reduce, LinearPrimitive):
-    combine = "add"
-    takes_masks = True
-
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        kept = tuple(1 if a in self.axes else n for a, n in enumerate(primals[0].shape))
-        return _reshape_masked(sum_to(tangents[0], kept), out.shape)
-
-    def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
-        return [masks.spread(self.keeping_axes(cotangent, x.shape), x.shape)]
-
-    def expand(self, x: Value) -> Value:
-        # NumPy keeps a long float32 sum accurate by adding in pairs. Doubles do it in one pass.
-        if x.dtype.char not in "fF" or math.prod(x.shape[axis] for axis in self.axes) <= 1024:
-            return None
-        return self(x.astype(np.promote_types(x.dtype, np.float64))).astype(x.dtype)
 
 
 @dataclass(frozen=True)
@@ -283,7 +215,3 @@ class Stored(LinearPrimitive):
 
     def lower(self, x: Operand) -> Plan:
         return Alias()
-
-
-def shifted(position: Position, axis: int, by: Index) -> Position:
-    return (*position[:axis], position[axis] + by, *position[axis + 1 :])
