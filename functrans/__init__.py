@@ -1,7 +1,7 @@
 """Composable `grad`, `vmap` and `jit` for NumPy programs, compiled to native CPU code.
 
 What is public is what the `__all__` of this module and of the modules that it names export.
-`api`, `compiler`, `core`, `habits`, `primitives` and `transforms` are internal, as are the modules
+`api`, `compiler`, `core`, `primitives` and `transforms` are internal, as are the modules
 inside `numpy` and `lax` that their packages do not export.
 """
 
@@ -19,14 +19,7 @@ from functrans.api.compiling import (
 )
 from functrans.api.custom import closure_convert, custom_gradient, custom_jvp, custom_vjp
 from functrans.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
-from functrans.api.jacobians import hessian, jacfwd, jacobian, jacrev
-from functrans.api.layer import PyLayer, PyLayerContext
-from functrans.api.mapping import vmap
-from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
-from functrans.core.array import Array
-from functrans.core.jaxpr import check_jaxpr
-from functrans.debug.callbacks import pure_callback
-from functrans.habits import (
+from functrans.api.devices import (
     Device,
     block_until_ready,
     default_backend,
@@ -36,9 +29,15 @@ from functrans.habits import (
     devices,
     local_device_count,
     local_devices,
-    named_call,
-    named_scope,
 )
+from functrans.api.jacobians import hessian, jacfwd, jacobian, jacrev
+from functrans.api.layer import PyLayer, PyLayerContext
+from functrans.api.mapping import vmap
+from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
+from functrans.core.array import Array
+from functrans.core.jaxpr import check_jaxpr
+from functrans.debug.callbacks import pure_callback
+from functrans.debug.scopes import named_call, named_scope
 
 __version__ = "0.1.0"
 

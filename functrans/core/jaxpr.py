@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pkgutil
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -17,6 +16,8 @@ if TYPE_CHECKING:
     from functrans.core.primitive import Primitive
 
 T = TypeVar("T")
+#: What a notebook shows, by format. Drawing needs the compiler, so `debug` registers it.
+DRAWERS: dict[str, Callable[[Jaxpr | ClosedJaxpr], str | None]] = {}
 
 
 class Var:
@@ -128,7 +129,7 @@ class Jaxpr:
         return format_jaxpr(self)
 
     def _repr_svg_(self) -> str | None:
-        return _picture(self)
+        return DRAWERS["svg"](self)
 
 
 class ClosedJaxpr(NamedTuple):
@@ -145,12 +146,7 @@ class ClosedJaxpr(NamedTuple):
         return format_jaxpr(self.jaxpr, len(self.consts))
 
     def _repr_svg_(self) -> str | None:
-        return _picture(self)
-
-
-def _picture(jaxpr: Jaxpr | ClosedJaxpr) -> str | None:
-    """What a notebook shows. Drawing needs the layers above this one, so it is found by name."""
-    return pkgutil.resolve_name("functrans.debug.graph:notebook_picture")(jaxpr)
+        return DRAWERS["svg"](self)
 
 
 def check_jaxpr(jaxpr: Jaxpr) -> None:

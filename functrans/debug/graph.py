@@ -15,7 +15,7 @@ from functrans.compiler.runtime import native
 from functrans.compiler.schedule.expansion import expanded
 from functrans.compiler.schedule.passes import schedule
 from functrans.compiler.schedule.steps import Nest
-from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
+from functrans.core.jaxpr import DRAWERS, ClosedJaxpr, Equation, Jaxpr, Var
 from functrans.core.source import line_of
 from functrans.core.trace import eagerly
 from functrans.debug.extras import from_extra
@@ -227,3 +227,6 @@ def notebook_picture(jaxpr: Jaxpr | ClosedJaxpr) -> str | None:
     except ModuleNotFoundError as error:
         warnings.warn(f"To draw a jaxpr, {error}", stacklevel=3)
         return None
+
+
+DRAWERS["svg"] = notebook_picture

@@ -1,5 +1,7 @@
 """Control flow, and operations that are closer to the primitives than NumPy's are."""
 
+from functrans.api.control.branches import cond, switch
+from functrans.api.control.loops import fori_loop, map, scan, while_loop
 from functrans.lax import (
     convolution,
     cumulative,
@@ -14,7 +16,6 @@ from functrans.lax import (
     sorting,
     special,
 )
-from functrans.lax.control import associative_scan, cond, fori_loop, map, scan, switch, while_loop
 from functrans.lax.convolution import *
 from functrans.lax.cumulative import *
 from functrans.lax.elementwise import *
@@ -22,6 +23,7 @@ from functrans.lax.gradients import stop_gradient
 from functrans.lax.implicit import *
 from functrans.lax.indexing import *
 from functrans.lax.layout import *
+from functrans.lax.prefixes import associative_scan
 from functrans.lax.products import *
 from functrans.lax.reductions import *
 from functrans.lax.settings import *

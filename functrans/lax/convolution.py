@@ -18,14 +18,9 @@ from functrans.primitives.products.convolution import IMAGE, RESPONSE, Convolve,
 from functrans.transforms.primitives.reshaping import move_axis, reshape, transpose
 
 __all__ = [
-    "ConvDimensionNumbers",
-    "conv",
-    "conv_dimension_numbers",
-    "conv_general_dilated",
-    "conv_general_dilated_patches",
-    "conv_transpose",
-    "conv_with_general_padding",
-]
+    "ConvDimensionNumbers", "conv", "conv_dimension_numbers", "conv_general_dilated",
+    "conv_general_dilated_patches", "conv_transpose", "conv_with_general_padding",
+]  # fmt: skip
 
 
 class ConvDimensionNumbers(NamedTuple):

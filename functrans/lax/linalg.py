@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import functrans.numpy as jnp
+from functrans.api.control.loops import scan
 from functrans.core.types import Value
-from functrans.lax.control import scan
 from functrans.numpy.linalg.arguments import floats, matrices, square, system
 from functrans.numpy.operands import owned, refuse
 from functrans.primitives.linalg import elimination

@@ -30,18 +30,9 @@ from functrans.transforms.primitives.reshaping import broadcast_to, full, reshap
 from functrans.transforms.primitives.sums import Reduce, Sum
 
 __all__ = [
-    "argmax",
-    "argmin",
-    "reduce",
-    "reduce_and",
-    "reduce_max",
-    "reduce_min",
-    "reduce_or",
-    "reduce_prod",
-    "reduce_sum",
-    "reduce_window",
-    "reduce_xor",
-]
+    "argmax", "argmin", "reduce", "reduce_and", "reduce_max", "reduce_min", "reduce_or",
+    "reduce_prod", "reduce_sum", "reduce_window", "reduce_xor",
+]  # fmt: skip
 
 _Reducers = dict[Primitive, type[Reduce]]
 _OVER_AXES: _Reducers = {

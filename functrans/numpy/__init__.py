@@ -9,6 +9,7 @@ from numpy import e, euler_gamma, inf, nan, newaxis, pi
 from functrans.numpy import (
     bits,
     creation,
+    cumulative,
     dispatch,
     dtypes,
     functional,
@@ -17,7 +18,9 @@ from functrans.numpy import (
     manipulation,
     mathematics,
     matrices,
+    moments,
     namespace,
+    nans,
     padding,
     polynomials,
     products,
@@ -32,6 +35,7 @@ from functrans.numpy import (
 )
 from functrans.numpy.bits import *
 from functrans.numpy.creation import *
+from functrans.numpy.cumulative import *
 from functrans.numpy.dtypes import *
 from functrans.numpy.functional import *
 from functrans.numpy.grids import *
@@ -39,6 +43,8 @@ from functrans.numpy.joining import *
 from functrans.numpy.manipulation import *
 from functrans.numpy.mathematics import *
 from functrans.numpy.matrices import *
+from functrans.numpy.moments import *
+from functrans.numpy.nans import *
 from functrans.numpy.padding import *
 from functrans.numpy.polynomials import *
 from functrans.numpy.products import *
@@ -54,6 +60,7 @@ from functrans.numpy.ufuncs import *
 __all__ = ["e", "euler_gamma", "inf", "nan", "newaxis", "pi"]
 __all__ += bits.__all__
 __all__ += creation.__all__
+__all__ += cumulative.__all__
 __all__ += dtypes.__all__
 __all__ += functional.__all__
 __all__ += grids.__all__
@@ -61,6 +68,8 @@ __all__ += joining.__all__
 __all__ += manipulation.__all__
 __all__ += mathematics.__all__
 __all__ += matrices.__all__
+__all__ += moments.__all__
+__all__ += nans.__all__
 __all__ += padding.__all__
 __all__ += polynomials.__all__
 __all__ += products.__all__

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from functrans.api.control.loops import fori_loop
 from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
 from functrans.core.trace import adopt, current_trace
 from functrans.core.tracer import Tracer
@@ -335,8 +336,6 @@ class Place:
 
     def apply(self, func: Callable[[Value], Value], **options: Any) -> Value:
         """Apply `func` to each selected element, once for each time that it is selected."""
-        from functrans.lax.control import fori_loop
-
         counts = Place(reshaping.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
         step = lambda done, x: ufuncs.where(done < counts, func(x).astype(x.dtype), x)
         return fori_loop(0, counts.max(initial=0), step, adopt(self._x))

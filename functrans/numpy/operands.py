@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from functrans.api.casting import require_to_fit
 from functrans.core import tree
 from functrans.core.array import as_operand
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import PYTHON_TYPES, WEAK_DTYPES, Shape, Value, supported_dtype
-from functrans.primitives.movement.indexing import Check
 from functrans.primitives.movement.layout import Concatenate
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import reshape
@@ -35,16 +35,9 @@ def operand(x: Any, dtype: Any = None) -> Value:
     elif dtype is not None and isinstance(x, np.ndarray | np.generic) and x.dtype.char in "egG":
         x = x.astype(dtype)
     elif dtype is not None and type(x) is Tracer and x.weak and x.dtype.kind == "i":
-        _require_to_fit(x, dtype)
+        require_to_fit(x, dtype)
     x = as_operand(x)
     return x if dtype is None else convert(x, dtype)
-
-
-def _require_to_fit(number: Tracer, dtype: np.dtype) -> None:
-    """NumPy refuses a Python integer that `dtype` cannot hold, where it would wrap an array."""
-    if dtype.kind in "iu" and dtype != number.dtype:
-        allowed = range(np.iinfo(dtype).min, min(np.iinfo(dtype).max + 1, 2**63))
-        Check(allowed, OverflowError, f"Python integer {{}} out of bounds for {dtype}")(number)
 
 
 def _assembled(items: Sequence[Any], dtype: np.dtype | None) -> Value:

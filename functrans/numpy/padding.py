@@ -10,7 +10,7 @@ import numpy as np
 
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
-from functrans.numpy import functional, reductions, statistics, ufuncs
+from functrans.numpy import functional, moments, reductions, statistics, ufuncs
 from functrans.numpy.manipulation import flip
 from functrans.numpy.operands import known, operand, owned
 from functrans.primitives.movement.layout import Concatenate, Pad, iota, take_range
@@ -48,7 +48,7 @@ def _linear_ramp(x: Value, axis: int, width: int, end: Any) -> Value:
 
 
 def _statistic(name: str, x: Value, axis: int, width: int, length: int | None) -> Value:
-    function = getattr(statistics if name == "median" else reductions, name)
+    function = getattr({"median": statistics, "mean": moments}.get(name, reductions), name)
     value = function(x if length is None else _last(x, axis, int(length)), axis, keepdims=True)
     value = ufuncs.rint(value) if x.dtype.kind in "iu" and value.dtype.kind == "f" else value
     return _with_length(owned(value, x.dtype), axis, width)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from functrans.api.control.loops import scan
 from functrans.api.custom import custom_jvp
 from functrans.core.trace import adopt
 from functrans.core.types import Value, broadcast_shapes
@@ -26,17 +27,9 @@ from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, with_rank
 
 __all__ = [
-    "poly",
-    "polyadd",
-    "polyder",
-    "polydiv",
-    "polyfit",
-    "polyint",
-    "polymul",
-    "polysub",
-    "polyval",
+    "poly", "polyadd", "polyder", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval",
     "roots",
-]
+]  # fmt: skip
 
 #: Loops over more coefficients than this are compiled as loops, not written out.
 _WRITTEN_OUT = 64
@@ -50,8 +43,6 @@ def _coefficients(name: str, p: Any) -> Value:
 
 def _fold(step: Any, state: Value, items: Value, unroll: int = 1) -> Value:
     if len(items) > _WRITTEN_OUT:
-        from functrans.lax.control import scan
-
         return scan(lambda state, item: (step(state, item), None), state, items, unroll=unroll)[0]
     for item in items:
         state = step(state, item)

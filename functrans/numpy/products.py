@@ -10,31 +10,19 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.core.types import Value
 from functrans.numpy import reductions, ufuncs
+from functrans.numpy.einsums import contract_pair, diagonals, einsum, einsum_path, factors
 from functrans.numpy.indexing import getitem
 from functrans.numpy.operands import operand, refuse
 from functrans.numpy.rows import flat, part
-from functrans.numpy.summation import contract_pair, diagonals, einsum, einsum_path, factors
 from functrans.primitives.movement.layout import Concatenate
 from functrans.primitives.products.contraction import contract
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import move_axis, reshape, with_rank
 
 __all__ = [
-    "cross",
-    "dot",
-    "einsum",
-    "einsum_path",
-    "inner",
-    "kron",
-    "matmul",
-    "matvec",
-    "outer",
-    "tensordot",
-    "trace",
-    "vdot",
-    "vecdot",
-    "vecmat",
-]
+    "cross", "dot", "einsum", "einsum_path", "inner", "kron", "matmul", "matvec", "outer",
+    "tensordot", "trace", "vdot", "vecdot", "vecmat",
+]  # fmt: skip
 
 
 def _mismatch(name: str, a: Value, b: Value) -> ValueError:

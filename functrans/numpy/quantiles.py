@@ -9,7 +9,7 @@ import numpy as np
 from functrans.core.trace import adopt
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
-from functrans.numpy import reductions, ufuncs
+from functrans.numpy import cumulative, moments, reductions, ufuncs
 from functrans.numpy.manipulation import concatenate
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.operands import Axes, as_axes, common_dtype, operand, owned, refuse
@@ -97,7 +97,7 @@ def _median(a: Value, axis: Axes, keepdims: bool, skip_nan: bool) -> Value:
 def _weighted(name: str, rows: Value, weights: Value, q: Value) -> Value:
     forbid(~(weights >= 0) | ~isfinite(weights), f"{name}: weights must be finite and not negative")
     order = Argsort(False)(rows)
-    totals = reductions.cumsum(take_along_last(where(rows == rows, weights, 0), order), -1)
+    totals = cumulative.cumsum(take_along_last(where(rows == rows, weights, 0), order), -1)
     forbid(reductions.all(weights == 0, -1), f"{name}: the weights are all zero")
     # Even the quantile 0 passes over elements that have no weight.
     shares = where(totals == 0, -1, totals / totals[..., -1:])
@@ -132,7 +132,7 @@ def _quantile(
         return adopt(full(shape, np.nan, dtype))
     count = _counted(rows, skip_nan)
     if weights is not None:
-        weights = owned(reductions.aligned_weights(name, weights, a, axis), float)
+        weights = owned(moments.aligned_weights(name, weights, a, axis), float)
         result = _weighted(name, rows, as_rows(weights, axes), q)
     elif method in _DISCRETE:
         (result,) = _at(rows, count, convert(_DISCRETE[method](count, q), INDEX))

@@ -14,7 +14,7 @@ from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.lowering.scalar import BOOL, INDEX
-from functrans.numpy import reductions, ufuncs
+from functrans.numpy import cumulative, reductions, ufuncs
 from functrans.numpy.indexing import Place, getitem
 from functrans.numpy.operands import (
     Axes,
@@ -34,21 +34,9 @@ from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 
 __all__ = [
-    "argwhere",
-    "choose",
-    "compress",
-    "extract",
-    "flatnonzero",
-    "nonzero",
-    "place",
-    "put",
-    "put_along_axis",
-    "searchsorted",
-    "select",
-    "take",
-    "take_along_axis",
-    "trim_zeros",
-]
+    "argwhere", "choose", "compress", "extract", "flatnonzero", "nonzero", "place", "put",
+    "put_along_axis", "searchsorted", "select", "take", "take_along_axis", "trim_zeros", "where",
+]  # fmt: skip
 
 
 def forbid(wrong: Value, message: str, error: type[Exception] = ValueError) -> None:
@@ -148,7 +136,7 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
         raise ValueError(f"place: the mask has {mask.size} elements and the array {arr.size}")
     if not values.size:
         raise ValueError("place: there are no values to put")
-    values = take(values, reductions.cumsum(mask) - 1, mode="wrap")
+    values = take(values, cumulative.cumsum(mask) - 1, mode="wrap")
     return reshaping.reshape(ufuncs.where(mask, values, flat(arr)), arr.shape)
 
 
@@ -160,7 +148,7 @@ def positions(name: str, mask: Value, size: int | None) -> tuple[Value, Value]:
     if (size := operator.index(size)) < 0:
         raise ValueError(f"{name}: the size {size} is negative")
     # What is not wanted goes to a spare slot, which is then cut off.
-    slots = ufuncs.where(mask, reductions.cumsum(mask) - 1, size)
+    slots = ufuncs.where(mask, cumulative.cumsum(mask) - 1, size)
     places = reshaping.reshape(Iota(mask.size)(), (mask.size, 1))
     found = Scatter((0,), (1,), "set")(reshaping.full([size + 1], 0, INDEX), places, slots)
     return part(found, 0, 0, size), Iota(size)() < reductions.sum(mask)
@@ -185,6 +173,26 @@ def nonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> tuple
     if not (mask := operand(a, BOOL)).shape:
         raise ValueError("nonzero: a 0-d array has no indices. Use atleast_1d first.")
     return _nonzero("nonzero", mask, size, fill_value)
+
+
+def where(
+    condition: Any,
+    x: Any = None,
+    y: Any = None,
+    /,
+    *,
+    size: int | None = None,
+    fill_value: Any = None,
+) -> Value:
+    """`x` where `condition` holds, and `y` elsewhere. The other has no part in a derivative.
+
+    With neither, it is `nonzero`.
+    """
+    if x is None and y is None:
+        return nonzero(condition, size=size, fill_value=fill_value)
+    if x is None or y is None or size is not None or fill_value is not None:
+        raise ValueError("where takes both x and y, or else neither, with size and fill_value")
+    return ufuncs.where(condition, x, y)
 
 
 def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> Value:

@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from functrans.core.trace import adopt
 from functrans.core.types import Value
 from functrans.lowering.scalar import BOOL, INDEX
-from functrans.numpy import reductions, ufuncs
+from functrans.numpy import cumulative, reductions, ufuncs
 from functrans.numpy.indexing import Place
 from functrans.numpy.manipulation import concatenate
 from functrans.numpy.operands import operand, owned, promoted
@@ -26,17 +26,9 @@ from functrans.primitives.movement.layout import Iota, shift
 from functrans.transforms.primitives.reshaping import full, move_axis, reshape
 
 __all__ = [
-    "intersect1d",
-    "isin",
-    "setdiff1d",
-    "setxor1d",
-    "union1d",
-    "unique",
-    "unique_all",
-    "unique_counts",
-    "unique_inverse",
-    "unique_values",
-]
+    "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all",
+    "unique_counts", "unique_inverse", "unique_values",
+]  # fmt: skip
 
 
 class UniqueAllResult(NamedTuple):
@@ -98,7 +90,7 @@ def unique(
     if return_index:
         results.append(_picked(order, found, real))
     if return_inverse or return_counts:
-        groups = reductions.cumsum(firsts) - 1
+        groups = cumulative.cumsum(firsts) - 1
     if return_inverse:
         inverse = Place(groups, order).set(groups, unique_indices=True, mode="promise_in_bounds")
         results.append(reshape(inverse, ar.shape) if axis is None else inverse)

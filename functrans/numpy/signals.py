@@ -11,33 +11,24 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.core.types import Value
 from functrans.lowering.scalar import BOOL
-from functrans.numpy import reductions, ufuncs
+from functrans.numpy import cumulative, reductions, ufuncs
+from functrans.numpy.einsums import factors
 from functrans.numpy.manipulation import concatenate, flip
 from functrans.numpy.mathematics import i0, isfinite
 from functrans.numpy.operands import Axes, common_dtype, operand, owned
 from functrans.numpy.rows import flat, floating, part, quiet, resized
 from functrans.numpy.searching import searchsorted, take
 from functrans.numpy.sorting import argsort
-from functrans.numpy.summation import factors
 from functrans.numpy.ufuncs import where
+from functrans.primitives.movement.windows import Window
+from functrans.primitives.products.convolution import RESPONSE, Convolve
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 __all__ = [
-    "bartlett",
-    "blackman",
-    "convolve",
-    "correlate",
-    "diff",
-    "ediff1d",
-    "gradient",
-    "hamming",
-    "hanning",
-    "interp",
-    "kaiser",
-    "trapezoid",
-    "unwrap",
-]
+    "bartlett", "blackman", "convolve", "correlate", "diff", "ediff1d", "gradient", "hamming",
+    "hanning", "interp", "kaiser", "trapezoid", "unwrap",
+]  # fmt: skip
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Value:
@@ -167,13 +158,11 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.p
     # A jump of exactly half a period keeps its direction.
     wrapped = where((wrapped == -half) & (jumps > 0) & (2 * half == period), half, wrapped)
     small = abs(jumps) < (period / 2 if discont is None else discont)
-    corrections = reductions.cumsum(where(small, 0, wrapped - jumps), axis, p.dtype)
+    corrections = cumulative.cumsum(where(small, 0, wrapped - jumps), axis, p.dtype)
     return concatenate([part(p, axis, None, 1), part(p, axis, 1) + corrections], axis)
 
 
 def _convolve(name: str, a: Any, v: Any, mode: str, preferred: Any) -> Value:
-    from functrans.lax.convolution import conv_general_dilated
-
     (a, v), dtype = factors((a, v), preferred)
     if max(a.ndim, v.ndim) > 1 or not a.size or not v.size:
         raise ValueError(f"{name} takes vectors that are not empty, not {a.shape} and {v.shape}")
@@ -185,8 +174,13 @@ def _convolve(name: str, a: Any, v: Any, mode: str, preferred: Any) -> Value:
     paddings = {"full": (overhang, overhang), "same": (before, overhang - before), "valid": (0, 0)}
     if mode not in paddings:
         raise ValueError(f"{name}: mode must be one of {[*paddings]}, not {mode!r}")
-    image, kernel = (reshape(x, (1, 1, x.size)) for x in (signal, flip(taps)))
-    return flat(conv_general_dilated(image, kernel, (1,), [paddings[mode]]), dtype)
+    window = Window(signal.size + sum(paddings[mode]) - overhang, taps.size, 1, 1)
+    slide = Convolve(RESPONSE, (window,), signal.shape, paddings[mode][:1])
+    image, kernel = (
+        reshape(signal, (1, signal.size, 1, 1)),
+        reshape(flip(taps), (taps.size, 1, 1, 1)),
+    )
+    return flat(slide(image, kernel), dtype)
 
 
 def convolve(

@@ -11,7 +11,8 @@ import numpy as np
 
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
-from functrans.numpy import reductions, ufuncs
+from functrans.numpy import moments, reductions, ufuncs
+from functrans.numpy.einsums import einsum
 from functrans.numpy.grids import linspace
 from functrans.numpy.manipulation import concatenate, flip, squeeze
 from functrans.numpy.mathematics import isfinite
@@ -28,7 +29,6 @@ from functrans.numpy.quantiles import (
 from functrans.numpy.rows import floating, part, quiet, resized
 from functrans.numpy.searching import forbid, searchsorted
 from functrans.numpy.signals import diff
-from functrans.numpy.summation import einsum
 from functrans.numpy.ufuncs import where
 from functrans.primitives.movement.indexing import Scatter
 from functrans.primitives.pointwise.arithmetic import make_complex, stop_gradient
@@ -36,21 +36,9 @@ from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, with_rank
 
 __all__ = [
-    "bincount",
-    "corrcoef",
-    "cov",
-    "digitize",
-    "histogram",
-    "histogram2d",
-    "histogram_bin_edges",
-    "histogramdd",
-    "median",
-    "nanmedian",
-    "nanpercentile",
-    "nanquantile",
-    "percentile",
-    "quantile",
-]
+    "bincount", "corrcoef", "cov", "digitize", "histogram", "histogram2d", "histogram_bin_edges",
+    "histogramdd", "median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile",
+]  # fmt: skip
 
 
 def _variables(m: Value, rowvar: bool) -> Value:
@@ -90,7 +78,7 @@ def cov(
         weights = aweights if weights is None else weights * aweights
     total = data.shape[1] if weights is None else reductions.sum(weights)
     lost = ddof if aweights is None else ddof * reductions.sum(weights * aweights) / total
-    centred = data - reductions.average(data, 1, weights, keepdims=True)
+    centred = data - moments.average(data, 1, weights, keepdims=True)
     products = matmul(centred, ufuncs.conj(centred if weights is None else centred * weights).T)
     return squeeze(products / convert(ufuncs.maximum(total - lost, 0), data.dtype))
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.api import mapping
+from functrans.api.control import loops
 from functrans.core.types import Value, supported_dtype
-from functrans.lax import control
 from functrans.lowering.scalar import BOOL, INDEX
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.functional import vectorize
@@ -143,7 +143,7 @@ class ufunc:
     def _total(self, rows: Value, first: Value, mask: Value) -> Value:
         if mask is not None:
             step = lambda total, row: (select(row[0], self._step(total, row[1]), total), None)
-            return control.scan(step, first, (mask, rows))[0]
+            return loops.scan(step, first, (mask, rows))[0]
         while self._model in _ASSOCIATIVE and len(rows) > 1:
             half = len(rows) // 2
             if len(rows) % 2:
@@ -151,7 +151,7 @@ class ufunc:
             rows = self._step(rows[:half], rows[half : 2 * half])
         if first is None:
             first, rows = rows[0], rows[1:]
-        return control.scan(lambda total, row: (self._step(total, row), None), first, rows)[0]
+        return loops.scan(lambda total, row: (self._step(total, row), None), first, rows)[0]
 
     def accumulate(self, a: Any, axis: int = 0, dtype: Any = None, out: None = None) -> Value:
         x = self._folded("accumulate", a, dtype, out)
@@ -162,7 +162,7 @@ class ufunc:
         if x.shape[axis] < 2:
             return x
         rows = moveaxis(x, axis, 0)
-        rest = control.scan(lambda total, row: (self._step(total, row),) * 2, rows[0], rows[1:])[1]
+        rest = loops.scan(lambda total, row: (self._step(total, row),) * 2, rows[0], rows[1:])[1]
         return moveaxis(concatenate([rows[:1], rest]), 0, axis)
 
     def reduceat(
@@ -177,7 +177,7 @@ class ufunc:
 
         def segment(start: Value, stop: Value) -> Value:
             step = lambda k, total: self._step(total, rows.at[k].get(mode="clip"))
-            return control.fori_loop(start + 1, stop, step, rows[start])
+            return loops.fori_loop(start + 1, stop, step, rows[start])
 
         stops = concatenate([starts, [len(rows)]])[1:]
         return moveaxis(mapping.vmap(segment)(starts, stops), 0, axis)
@@ -203,7 +203,7 @@ class ufunc:
             return flat.at[place].set(self._step(flat[place], value)), None
 
         items = ravel(places), ravel(broadcast_to(b, places.shape))
-        return reshaping.reshape(control.scan(step, ravel(x), items)[0], x.shape)
+        return reshaping.reshape(loops.scan(step, ravel(x), items)[0], x.shape)
 
 
 def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: Any = None) -> ufunc:

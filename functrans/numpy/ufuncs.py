@@ -96,7 +96,6 @@ __all__ = [
     "tanh",
     "true_divide",
     "trunc",
-    "where",
 ]  # fmt: skip
 
 #: Constant exponents up to this size are multiplied out.
@@ -285,25 +284,7 @@ def isnan(x: Any, /) -> Value:
     return not_equal(x, x)
 
 
-def where(
-    condition: Any,
-    x: Any = None,
-    y: Any = None,
-    /,
-    *,
-    size: int | None = None,
-    fill_value: Any = None,
-) -> Value:
-    """`x` where `condition` holds, and `y` elsewhere. The other has no part in a derivative.
-
-    With neither, it is `nonzero`.
-    """
-    if x is None and y is None:
-        from functrans.numpy.searching import nonzero
-
-        return nonzero(condition, size=size, fill_value=fill_value)
-    if x is None or y is None or size is not None or fill_value is not None:
-        raise ValueError("where takes both x and y, or else neither, with size and fill_value")
+def where(condition: Any, x: Any, y: Any, /) -> Value:
     return select(operand(condition, BOOL), *promoted(x, y))
 
 

@@ -6,10 +6,11 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import functrans.numpy as jnp
 from functrans.core.types import Value
-from functrans.numpy import matrix_transpose, vecdot
+from functrans.numpy import matrices, products
+from functrans.numpy.manipulation import matrix_transpose
 from functrans.numpy.operands import operand, refuse
+from functrans.numpy.products import vecdot
 
 __all__ = [
     "cross",
@@ -28,28 +29,30 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Value:
     a, b = operand(x1), operand(x2)
     if a.shape[axis] != 3 or b.shape[axis] != 3:
         raise ValueError(f"cross needs 3 components along axis {axis} of {a.shape} and {b.shape}")
-    return jnp.cross(a, b, axis=axis)
+    return products.cross(a, b, axis=axis)
 
 
 def diagonal(x: Any, /, *, offset: int = 0) -> Value:
-    return jnp.diagonal(x, offset, -2, -1)
+    return matrices.diagonal(x, offset, -2, -1)
 
 
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Value:
-    return jnp.trace(x, offset, -2, -1, dtype)
+    return products.trace(x, offset, -2, -1, dtype)
 
 
 def matmul(
     x1: Any, x2: Any, /, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Value:
-    return jnp.matmul(x1, x2, precision=precision, preferred_element_type=preferred_element_type)
+    return products.matmul(
+        x1, x2, precision=precision, preferred_element_type=preferred_element_type
+    )
 
 
 def outer(x1: Any, x2: Any, /) -> Value:
     a, b = operand(x1), operand(x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ValueError(f"outer needs two vectors, but got the shapes {a.shape} and {b.shape}")
-    return jnp.outer(a, b)
+    return products.outer(a, b)
 
 
 def tensordot(
@@ -63,7 +66,7 @@ def tensordot(
     out_sharding: None = None,
 ) -> Value:
     refuse("tensordot", out_sharding=out_sharding)
-    return jnp.tensordot(
+    return products.tensordot(
         x1, x2, axes, precision=precision, preferred_element_type=preferred_element_type
     )
 
@@ -82,4 +85,6 @@ def multi_dot(arrays: Sequence[Any], *, precision: Any = None) -> Value:
     if not meet or any(x.ndim != len(axes) for x, axes in zip(factors, labels)):
         raise ValueError(f"multi_dot: the shapes {[x.shape for x in factors]} do not form a chain")
     terms = (item for pair in zip(factors, labels) for item in pair)
-    return jnp.einsum(*terms, labels[0][:-1] + labels[-1][1:], optimize="dp", precision=precision)
+    return products.einsum(
+        *terms, labels[0][:-1] + labels[-1][1:], optimize="dp", precision=precision
+    )

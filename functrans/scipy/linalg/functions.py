@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
+from functrans.api.control.loops import fori_loop
 from functrans.api.custom import custom_jvp
 from functrans.api.derivatives import jvp
 from functrans.core.types import Value
-from functrans.lax.control import fori_loop
 from functrans.numpy.linalg.arguments import floats, square
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.matrices import (

@@ -16,11 +16,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import functrans.numpy as jnp
+from functrans.api.control.loops import while_loop
 from functrans.core import tree
 from functrans.core.array import is_array_like
 from functrans.core.tree import Tree
 from functrans.core.types import Value
-from functrans.lax.control import while_loop
 from functrans.lax.implicit import custom_linear_solve
 from functrans.numpy.linalg import norm
 from functrans.numpy.linalg.arguments import floats, square

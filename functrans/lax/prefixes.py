@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import functrans.numpy as jnp
+from functrans.api.control.bodies import common_length, flat_operands
 from functrans.api.staging import Subject, flatten_like
 from functrans.core.tree import Tree
 from functrans.core.types import Value
-from functrans.lax.control.bodies import (
-    common_length,
-    flat_operands,
-)
 
 
 def associative_scan(

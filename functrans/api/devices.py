@@ -1,21 +1,16 @@
-"""Internal: the calls that a JAX script makes out of habit, which `functrans` exports.
-
-There is one device, the CPU, and every call has finished when it returns.
-"""
+"""Devices. There is one, the CPU, and every call has finished when it returns."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from functrans.api.casting import as_array
 from functrans.core import tree
 from functrans.core.array import Array
 from functrans.core.tree import Tree
-from functrans.numpy.operands import owned
 
 
 @dataclass(frozen=True)
@@ -48,7 +43,7 @@ def device_put(x: Tree, device: Any = None) -> Tree:
     # "cpu" is the `device` of a NumPy array.
     if device not in (None, "cpu", Device()):
         raise ValueError(f"device_put: there is no device {device!r}, only the CPU")
-    return tree.map_leaves(owned, x)
+    return tree.map_leaves(as_array, x)
 
 
 def device_get(x: Tree) -> Tree:
@@ -59,21 +54,3 @@ def device_get(x: Tree) -> Tree:
 def block_until_ready(x: Tree) -> Tree:
     """`x` itself, since every call finishes before it returns."""
     return x
-
-
-@contextmanager
-def named_scope(name: str) -> Iterator[None]:
-    """A block, or a decorated function, whose name is added to any error raised while it is traced.
-
-    The name does not appear in jaxprs or in native code, where operations are fused across blocks.
-    """
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"in the scope {name!r}")
-        raise
-
-
-def named_call(fun: Callable[..., Any], *, name: str | None = None) -> Callable[..., Any]:
-    """`fun` inside a `named_scope`, which by default has its name."""
-    return named_scope(name or getattr(fun, "__name__", repr(fun)))(fun)

@@ -7,21 +7,17 @@ from typing import Any
 
 import numpy as np
 
-import functrans.numpy as jnp
+from functrans.api.casting import as_array
+from functrans.api.control.bodies import as_arrays, giving, in_python, with_arrays
 from functrans.api.staging import Staged, Subject, results, strong
 from functrans.core import tree
 from functrans.core.errors import StructureError, describe
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
-from functrans.lax.control.bodies import (
-    as_arrays,
-    giving,
-    in_python,
-    with_arrays,
-)
 from functrans.lowering.scalar import BOOL, INDEX
 from functrans.primitives.control.branches import Cond
 from functrans.primitives.control.support import share_consts
+from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.transforms.primitives.elementwise import convert
 
 
@@ -77,7 +73,7 @@ _NO_OPERAND: Any = object()
 
 
 def _scalar(transform: str, name: str, x: Any, kinds: str) -> Value:
-    x = jnp.asarray(x)
+    x = as_array(x)
     if x.shape or x.dtype.kind not in kinds:
         advice = " To choose element by element, use jnp.where or vmap." if x.shape else ""
         wanted = "truth value" if "f" in kinds else "integer"
@@ -113,5 +109,5 @@ def switch(
         raise ValueError("switch needs at least one branch")
     operands += () if operand is _NO_OPERAND else (operand,)
     index = _scalar("switch", "index", index, "biu")
-    index = jnp.maximum(index, index.dtype.type(0)).astype(np.uint64)
-    return _branch("switch", jnp.minimum(index, len(branches) - 1), branches, operands)
+    index = maximum(index, index.dtype.type(0)).astype(np.uint64)
+    return _branch("switch", minimum(index, np.uint64(len(branches) - 1)), branches, operands)

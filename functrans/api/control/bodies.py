@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-import functrans.numpy as jnp
+from functrans.api.casting import as_array
 from functrans.api.custom import weakened
 from functrans.api.staging import Staged, Subject, strong
 from functrans.core import tree
@@ -32,12 +32,12 @@ def in_python() -> bool:
 
 
 def as_arrays(values: Tree) -> Tree:
-    return tree.map_leaves(jnp.asarray, values)
+    return tree.map_leaves(as_array, values)
 
 
 def with_arrays(values: Tree) -> Tree:
     """As a traced body would see them: Python's numbers stay weak."""
-    return tree.map_leaves(lambda x: x if is_weak(x) else jnp.asarray(x), values)
+    return tree.map_leaves(lambda x: x if is_weak(x) else as_array(x), values)
 
 
 def absorbs(dtype: np.dtype, weak: np.dtype) -> bool:
@@ -53,7 +53,7 @@ def giving(staged: Staged, dtypes: Sequence[np.dtype]) -> ClosedJaxpr:
 
     def converted(*inputs: Value) -> list[Value]:
         outputs = [adopt(x) for x in inline(jaxpr, inputs)]
-        firsts = (jnp.asarray(weakened(x, w), d) for x, w, d in zip(outputs, staged.weak, dtypes))
+        firsts = (as_array(weakened(x, w), d) for x, w, d in zip(outputs, staged.weak, dtypes))
         return [*firsts, *outputs[len(dtypes) :]]
 
     return ClosedJaxpr(stage(converted, *jaxpr.invars)[0].jaxpr, staged.consts)

@@ -6,16 +6,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import functrans.numpy as jnp
-from functrans.api.mapping import vmap
-from functrans.api.staging import Subject, results, strong
-from functrans.core import tree
-from functrans.core.errors import StructureError
-from functrans.core.jaxpr import ClosedJaxpr
-from functrans.core.tracer import Tracer, is_weak
-from functrans.core.tree import Tree
-from functrans.core.types import ArrayType, Value, type_of
-from functrans.lax.control.bodies import (
+import numpy as np
+
+from functrans.api.casting import as_array
+from functrans.api.control.bodies import (
     absorbs,
     as_arrays,
     common_length,
@@ -24,10 +18,19 @@ from functrans.lax.control.bodies import (
     in_python,
     with_arrays,
 )
+from functrans.api.mapping import vmap
+from functrans.api.staging import Subject, results, strong
+from functrans.core import tree
+from functrans.core.errors import StructureError
+from functrans.core.jaxpr import ClosedJaxpr
+from functrans.core.tracer import Tracer, is_weak
+from functrans.core.tree import Tree
+from functrans.core.types import ArrayType, Value, type_of
 from functrans.lowering.scalar import BOOL
 from functrans.primitives.control.loops import While
 from functrans.primitives.control.scan import Scan, row_of
 from functrans.primitives.control.support import share_consts
+from functrans.primitives.movement.layout import Concatenate
 
 
 def _stage_step(
@@ -72,7 +75,7 @@ def _stage_step(
             if before.shape == after.shape and stays_weak and absorbs(before.dtype, after.dtype):
                 continue
             if before.shape == after.shape and is_weak(x) and absorbs(after.dtype, before.dtype):
-                x = jnp.asarray(x, after.dtype)
+                x = as_array(x, after.dtype)
                 start[position], changed = _as_weak(x) if stays_weak else x, True
             elif before != after and not changed:
                 raise _carry_error(subject, name(position), before, after)
@@ -116,9 +119,11 @@ def _scan(
     if in_python() and length:
         carry, ys = with_arrays(init), []
         for position in range(length)[:: -1 if reverse else 1]:
-            carry, y = step(carry, [jnp.asarray(x[position]) for x in arrays])
+            carry, y = step(carry, [as_array(x[position]) for x in arrays])
             ys.append(y)
-        stacks = tree.map_leaves(lambda *rows: jnp.stack(rows), *ys[:: -1 if reverse else 1])
+        stacks = tree.map_leaves(
+            lambda *rows: as_array(np.stack(rows)), *ys[:: -1 if reverse else 1]
+        )
         return as_arrays(carry), stacks
     rows = [row_of(x) for x in arrays]
     (body, consts), start, out_structure = _stage_step(subject, step, init, rows)
@@ -202,8 +207,8 @@ def fori_loop(
         found = " and ".join(str(type_of(strong(x))) for x in bounds)
         raise TypeError(f"{subject}: the bounds must be integer scalars, not {found}")
     if not all(is_weak(x) for x in bounds):
-        dtype = jnp.result_type(*bounds)
-        bounds = [jnp.asarray(x, dtype) for x in bounds]
+        dtype = np.result_type(*(0 if is_weak(x) else x.dtype for x in bounds))
+        bounds = [as_array(x, dtype) for x in bounds]
     start = _Counted(bounds[0], init_val)
     step = lambda state: _Counted(state.count + 1, body_fun(state.count, state.carry))
     if any(type(x) is Tracer and x.variable.literal is None for x in (lower, upper)):
@@ -231,10 +236,10 @@ def map(f: Callable[[Tree], Tree], xs: Tree, *, batch_size: int | None = None) -
         return vmap(f)(xs)
     whole = count * batch_size
     batches = tree.map_leaves(
-        lambda x: jnp.reshape(x[:whole], (count, batch_size, *x.shape[1:])), xs
+        lambda x: as_array(x)[:whole].reshape(count, batch_size, *x.shape[1:]), xs
     )
     ys = tree.map_leaves(lambda y: y.reshape(whole, *y.shape[2:]), each(vmap(f), batches))
     if whole == length:
         return ys
     rest = vmap(f)(tree.map_leaves(lambda x: x[whole:], xs))
-    return tree.map_leaves(lambda *pieces: jnp.concatenate(pieces), ys, rest)
+    return tree.map_leaves(Concatenate(0), ys, rest)

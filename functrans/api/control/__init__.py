@@ -1,0 +1,1 @@
+"""Loops and branches of users' functions, which `functrans.lax` exports."""
