@@ -13,8 +13,8 @@ from functrans.core.types import Value
 from functrans.lax.indexing import GatherScatterMode, as_indices
 from functrans.lowering.plans import identity
 from functrans.numpy.operands import operand, refuse
-from functrans.primitives.movement.indexing import Scatter
 from functrans.primitives.movement.layout import take_range
+from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives.reshaping import full, reshape
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
@@ -40,11 +40,11 @@ def _over_segments(name: str, combine: str, what: str) -> Any:
         num_segments: int | None = None,
         indices_are_sorted: bool = False,
         unique_indices: bool = False,
-        bucket_size: None = None,
+        bucket_size: int | None = None,
         mode: Any = None,
         out_sharding: None = None,
     ) -> Value:
-        refuse(name, bucket_size=bucket_size, out_sharding=out_sharding)
+        refuse(name, out_sharding=out_sharding)
         data, ids = operand(data), as_indices(name, segment_ids)
         if data.shape[: ids.ndim] != ids.shape:
             raise ValueError(f"{name}: ids of shape {ids.shape} do not fit data of {data.shape}")
@@ -54,7 +54,7 @@ def _over_segments(name: str, combine: str, what: str) -> Any:
             # Scatter clamps the ids that are too large, so they land in the spare row too.
             ids = jnp.where(ids < 0, count, ids)
         start = full((count + drops, *row), identity(combine, data.dtype), data.dtype)
-        scatter = Scatter((0,), (1,), combine, bool(unique_indices))
+        scatter = scatter_by(combine, (0,), (1,), bool(unique_indices))
         return take_range(
             scatter(start, reshape(data, (*ids.shape, 1, *row)), ids), 0, range(count)
         )
@@ -63,7 +63,8 @@ def _over_segments(name: str, combine: str, what: str) -> Any:
     function.__doc__ = f"""The {what} of each segment, or the identity for an empty one.
 
     Rows whose id is outside `range(num_segments)` are dropped, unless `mode` is "clip". Under a
-    transform that hides the ids, `num_segments` must be given.
+    transform that hides the ids, `num_segments` must be given. `bucket_size` changes nothing,
+    since a long float32 sum is always taken in float64.
     """
     return function
 

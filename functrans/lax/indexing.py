@@ -18,6 +18,7 @@ from functrans.numpy import operands as admit
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.movement.layout import iota, take_range, take_ranges
 from functrans.primitives.movement.windows import shifted_into
+from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives.reshaping import reshape, transpose
 
 __all__ = [
@@ -277,7 +278,7 @@ def _scatter(name: str, combine: str, prepare: Callable[[Any], Value] = admit.op
             starts = [jnp.where(places.inside(sizes), starts[0], length), *starts[1:]]
             shape = (*x.shape[:axis], length + sizes[axis], *x.shape[axis + 1 :])
             room = shifted_into(x, shape, [0] * x.ndim)
-        write = Scatter(places.axes, places.along_axes(sizes), combine, bool(unique_indices))
+        write = scatter_by(combine, places.axes, places.along_axes(sizes), bool(unique_indices))
         written = write(room, reshape(updates, places.batch + sizes), *starts)
         return take_ranges(written, map(range, x.shape))
 

@@ -16,9 +16,10 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value, broadcast_shapes
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
-from functrans.numpy.operands import common_dtype, kind_of, operand
-from functrans.primitives.movement.indexing import Check, Gather, Scatter
+from functrans.numpy.operands import common_dtype, kind_of, operand, refuse
+from functrans.primitives.movement.indexing import Check, Gather
 from functrans.primitives.movement.layout import Pad, take_ranges
+from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.masks import select
 
@@ -178,7 +179,7 @@ class Selection:
 
     def update(self, x: Value, values: Any, combine: str, unique: bool) -> Value:
         values = _fitted(values, x.dtype, combine)
-        # Only a product's derivative needs to know, and finding out takes a sort.
+        # Knowing this saves a product's derivative a sort in every call.
         unique = unique or (combine == "mul" and self._known_to_be_unique())
         extra = len(values.shape) - len(self.shape)
         if extra > 0 and values.shape[:extra] == (1,) * extra:
@@ -224,8 +225,8 @@ class Selection:
         }
         starts = dict(sorted({**starts, **self.arrays}.items())) or {0: INDEX.type(0)}
         sizes = tuple(1 if axis in self.arrays else len(ranges[axis]) for axis in starts)
-        scatter = Scatter(
-            tuple(starts), sizes, combine, unique and self.mode in (None, "promise_in_bounds")
+        scatter = scatter_by(
+            combine, tuple(starts), sizes, unique and self.mode in (None, "promise_in_bounds")
         )
         if self.valid is None:
             return scatter(x, values, *starts.values())
@@ -282,8 +283,10 @@ def _updater(
         indices_are_sorted: bool = False,
         unique_indices: bool = False,
         mode: str | None = None,
+        out_sharding: None = None,
         wrap_negative_indices: bool = True,
     ) -> Value:
+        refuse(".at[...]", out_sharding=out_sharding)
         selection = Selection(self._x.shape, self._index, mode, wrap_negative_indices)
         return selection.update(self._x, prepare(values), combine, unique_indices)
 
@@ -307,8 +310,10 @@ class Place:
         unique_indices: bool = False,
         mode: str | None = None,
         fill_value: Any = None,
+        out_sharding: None = None,
         wrap_negative_indices: bool = True,
     ) -> Value:
+        refuse(".at[...]", out_sharding=out_sharding)
         mode = "fill" if mode is None and fill_value is not None else mode
         return Selection(self._x.shape, self._index, mode, wrap_negative_indices).get(
             self._x, fill_value

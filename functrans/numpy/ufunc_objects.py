@@ -25,6 +25,7 @@ from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.sums import accumulator
 
 __all__ = [
     "add", "bitwise_and", "bitwise_or", "bitwise_xor", "frompyfunc", "logaddexp", "logaddexp2",
@@ -44,7 +45,7 @@ class _Native:
 
 _NATIVE = {
     np.add: _Native("sum", "add", "add"),
-    np.multiply: _Native("prod", "mul"),
+    np.multiply: _Native("prod", "mul", "multiply"),
     np.maximum: _Native("max", "max", "max"),
     np.minimum: _Native("min", "min", "min"),
     np.logical_and: _Native("all"),
@@ -157,7 +158,8 @@ class ufunc:
         x = self._folded("accumulate", a, dtype, out)
         axis = normalize_axis_index(axis, x.ndim)
         native = _NATIVE.get(self._model)
-        if native and native.running and x.dtype.kind in "iuf":
+        kinds = "iufc" if self._model in (np.add, np.multiply) else "iuf"
+        if native and native.running and x.dtype.kind in kinds:
             return Cumulative(native.running, axis, False, False)(x)
         if x.shape[axis] < 2:
             return x
@@ -174,13 +176,16 @@ class ufunc:
         starts = convert(starts, INDEX)
         message = f"reduceat: index {{}} is out of bounds for size {len(rows)}"
         Check(range(len(rows)), IndexError, message).on_all(starts)
+        dtype = rows.dtype
+        if self._model is np.add:
+            rows = convert(rows, accumulator(dtype, len(rows)))
 
         def segment(start: Value, stop: Value) -> Value:
             step = lambda k, total: self._step(total, rows.at[k].get(mode="clip"))
             return loops.fori_loop(start + 1, stop, step, rows[start])
 
         stops = concatenate([starts, [len(rows)]])[1:]
-        return moveaxis(mapping.vmap(segment)(starts, stops), 0, axis)
+        return moveaxis(convert(mapping.vmap(segment)(starts, stops), dtype), 0, axis)
 
     def outer(self, A: Any, B: Any, /) -> Value:
         self._require_binary("outer")

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from functrans.compiler.runtime.symbols import resolver
 from functrans.lowering.tasks import Launch, Task
+from functrans.transforms.primitives.sums import accumulator
 
 __all__ = ["argsort", "cumulative", "elementwise", "greatest", "ranked", "recurrence", "sort"]
 
@@ -59,12 +60,15 @@ def cumulative(
     if arithmetic and np.dtype(code).kind == "i":
         # The same bits, and Numba takes it that signed sums never overflow.
         code = code.upper()
-    return _scan(f"cumulative:{op}:{code}", outer, length, inner, reverse, exclusive)
+    state = accumulator(np.dtype(code), length).char if op == "add" else code
+    return _scan(f"cumulative:{op}:{code}:{state}", outer, length, inner, reverse, exclusive)
 
 
 def recurrence(dtype: DTypeLike, outer: int, length: int, inner: int, reverse: bool) -> Launch:
     """`h[0] = b[0]` and `h[i] = a[i] * h[i-1] + b[i]` along the middle axis of `a` and `b`."""
-    return _scan(f"recurrence:{_code(dtype, 'fc')}", outer, length, inner, reverse, False)
+    code = _code(dtype, "fc")
+    state = accumulator(np.dtype(code), length).char
+    return _scan(f"recurrence:{code}:{state}", outer, length, inner, reverse, False)
 
 
 def _scan(name: str, outer: int, length: int, inner: int, reverse: bool, exclusive: bool) -> Launch:

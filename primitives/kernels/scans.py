@@ -12,24 +12,25 @@ from typing import Any
 import numpy as np
 
 from functrans.primitives.kernels import COLUMNS, ROWS
-from functrans.primitives.kernels.building import Kernel, Pointer, helper, pointer, prefetch
+from functrans.primitives.kernels.building import Kernel, Pointer, helper, local, pointer, prefetch
 
 #: A lone chain's waiting steps fill the core's queues, so it must ask for memory this far ahead.
 _AHEAD_BYTES = 2048
 
 
-def cumulative(op: str, code: str) -> Kernel:
+def cumulative(op: str, code: str, state: str) -> Kernel:
     dtype = np.dtype(code)
     identity = _identity(op, dtype)
     if dtype.kind == "b":
         # Numba cannot store a boolean through a pointer. On bytes, "or" is max and "and" is min.
         dtype, op, identity = np.dtype(np.uint8), "min" if identity else "max", np.uint8(identity)
+        state = dtype.char
     combine = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[op]
-    return _scan(lambda h, _, x: combine(h, x), 1, dtype, identity)
+    return _scan(lambda h, _, x: combine(h, x), 1, dtype, np.dtype(state), identity)
 
 
-def recurrence(code: str) -> Kernel:
-    return _scan(lambda h, a, b: a * h + b, 2, np.dtype(code), 0)
+def recurrence(code: str, state: str) -> Kernel:
+    return _scan(lambda h, a, b: a * h + b, 2, np.dtype(code), np.dtype(state), 0)
 
 
 def _identity(op: str, dtype: np.dtype) -> Any:
@@ -42,9 +43,14 @@ def _identity(op: str, dtype: np.dtype) -> Any:
     return dtype.type(np.iinfo(dtype).max if op == "min" else np.iinfo(dtype).min)
 
 
-def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any) -> Kernel:
-    """`h[0] = b[0]` and `h[i] = rule(h[i-1], a[i], b[i])`. A lone input is both `a` and `b`."""
-    step = helper(rule)
+def _scan(
+    rule: Callable[..., Any], inputs: int, dtype: np.dtype, state: np.dtype, identity: Any
+) -> Kernel:
+    """`h[0] = b[0]` and `h[i] = rule(h[i-1], a[i], b[i])`. A lone input is both `a` and `b`.
+
+    If `state` is wider than `dtype`, the chain runs in that, and only what it stores is rounded.
+    """
+    step, is_wider, held = helper(rule), state != dtype, state.type
     integers, ahead = inputs + 2, _AHEAD_BYTES // dtype.itemsize
 
     def task(words: Pointer, begin: int, end: int) -> int:
@@ -56,6 +62,7 @@ def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any)
         out = pointer(words[inputs], dtype, first)
         h, steps = pointer(out, dtype, exclusive * stride), length - exclusive - 1
         blocks = (inner + COLUMNS - 1) // COLUMNS
+        running = local(state, COLUMNS)
         for unit in range(begin, end):
             # The unit has `chains` chains, which start at `i` and lie `gap` apart.
             if inner > 1:
@@ -69,13 +76,25 @@ def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any)
                     h[i + chain * gap] = b[i + chain * gap]
             if steps <= 0:
                 continue
-            if inner > 1:
+            if inner > 1 and is_wider:
+                for j in range(chains):
+                    running[j] = h[i + j]
+                for _ in range(steps):
+                    i += stride
+                    for j in range(chains):
+                        h[i + j] = running[j] = step(running[j], a[i + j], b[i + j])
+            elif inner > 1:
                 for _ in range(steps):
                     i += stride
                     for j in range(i, i + chains):
                         h[j] = step(h[j - stride], a[j], b[j])
             elif chains == 4:
-                w, x, y, z = h[i], h[i + gap], h[i + 2 * gap], h[i + 3 * gap]
+                w, x, y, z = (
+                    held(h[i]),
+                    held(h[i + gap]),
+                    held(h[i + 2 * gap]),
+                    held(h[i + 3 * gap]),
+                )
                 for _ in range(steps):
                     i += stride
                     j, k, m = i + gap, i + 2 * gap, i + 3 * gap
@@ -85,7 +104,7 @@ def _scan(rule: Callable[..., Any], inputs: int, dtype: np.dtype, identity: Any)
             else:
                 for chain in range(chains):
                     j = i + chain * gap
-                    x = h[j]
+                    x = held(h[j])
                     for _ in range(steps):
                         j += stride
                         prefetch(b, j + ahead * stride)

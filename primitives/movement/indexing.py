@@ -33,6 +33,7 @@ from functrans.lowering.plans import (
     read_broadcast,
 )
 from functrans.lowering.scalar import INDEX, Element
+from functrans.primitives.movement import tallies
 from functrans.primitives.movement.layout import Iota, iota
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.primitives.reductions.totals import Max, Min
@@ -49,6 +50,7 @@ from functrans.transforms.primitives.reshaping import (
     transpose,
     zeros,
 )
+from functrans.transforms.primitives.sums import accumulator
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ class Scatter(_Windows):
         return x
 
     def evaluate(self, x: np.ndarray, updates: np.ndarray, *starts: np.ndarray) -> np.ndarray:
-        result = np.array(x, order="C")
+        result = np.array(x, self._accumulator(x, starts), order="C")
         if not any(start.ndim for start in starts):
             window = result[self.slices(x, starts)]
             window[...] = (
@@ -164,8 +166,14 @@ class Scatter(_Windows):
         if self.combine == "set":
             flat[offsets] = updates.reshape(-1)
         else:
-            COMBINERS[self.combine].at(flat, offsets, updates.reshape(-1))
-        return result
+            terms = updates.reshape(-1).astype(flat.dtype, copy=False)
+            COMBINERS[self.combine].at(flat, offsets, terms)
+        return result.astype(x.dtype, copy=False)
+
+    def _accumulator(self, x: Value, starts: Sequence[Value]) -> np.dtype:
+        if self.combine != "add" or self.unique or x.dtype.char not in "fF":
+            return x.dtype
+        return accumulator(x.dtype, math.prod(np.broadcast_shapes(*(s.shape for s in starts))))
 
     def _is_unique(self, starts: Sequence[Value]) -> bool:
         return self.unique or all(math.prod(start.shape) == 1 for start in starts)
@@ -182,15 +190,9 @@ class Scatter(_Windows):
             return Masked(value, mask, clean=True)
         add = replace(self, combine="add")
         if self.combine == "mul":
-            scaled = self(dx, updates, *starts)
-            if tangents[1] is None:
-                return scaled
-            if not self._is_unique(starts):
-                raise DifferentiationError(
-                    ".at[...].multiply is differentiable in its values only where no index "
-                    "repeats. If none does, pass unique_indices=True."
-                )
-            return add(scaled, dupdates * gather(x, *starts), *starts)
+            if tangents[1] is not None:
+                raise DifferentiationError("only a ScatterProduct has derivatives in its factors")
+            return self(dx, updates, *starts)
         stays, wins, zero = x == out, updates == gather(out, *starts), x.dtype.type(0)
         ties = add(convert(stays, x.dtype), convert(wins, x.dtype), *starts)
         return add(select(stays, dx, zero), select(wins, dupdates, zero), *starts) / ties
@@ -227,6 +229,8 @@ class Scatter(_Windows):
         return self(x, select(condition, updates, idle), *starts)
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
+        if (wide := self._accumulator(x, starts)) != x.dtype:
+            return tallies.added(wide, self, Gather(self.axes, self.sizes), x, updates, starts)
         # The compiler may reorder loops, but it runs any one loop in order. So all the writes
         # that can collide have to be along one axis.
         if self.combine != "set" or self._is_unique(starts):

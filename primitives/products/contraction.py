@@ -20,6 +20,7 @@ from functrans.lowering.scalar import Element, Expr
 from functrans.primitives.movement.layout import Pad, take_range
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import Stored, Transpose, reshape, transpose
+from functrans.transforms.primitives.sums import accumulator
 
 Labels: TypeAlias = tuple[int, ...]
 
@@ -63,6 +64,10 @@ class Contract(Primitive):
             tuple(k for k in self.right if k not in self.left),
         )
 
+    def _accumulator(self, dtype: np.dtype, m: int, k: int, n: int) -> np.dtype:
+        """A thin product is one long sum over a few vector lanes. Others are summed in blocks."""
+        return accumulator(dtype, k // 16) if min(m, n) < 8 else dtype
+
     def result_type(self, x: ArrayType, y: ArrayType) -> ArrayType:
         extents = self._extents(x, y)
         if x.dtype != y.dtype or x.shape != tuple(extents[k] for k in self.left):
@@ -81,7 +86,9 @@ class Contract(Primitive):
             matrices(y, self.right, batch, summed, columns),
         )
         natural = batch + rows + columns
-        product = (a @ b).reshape([extents[k] for k in natural])
+        wide = self._accumulator(x.dtype, *a.shape[1:], b.shape[2])
+        product = a @ b if wide == x.dtype else np.matmul(a, b, dtype=wide).astype(x.dtype)
+        product = product.reshape([extents[k] for k in natural])
         return product.transpose([natural.index(k) for k in self.out])
 
     def simplify(self, x: Tracer, y: Tracer) -> Value:
@@ -115,6 +122,8 @@ class Contract(Primitive):
     def expand(self, x: Value, y: Value) -> Value:
         extents = self._extents(x, y)
         _, m, k, n = (math.prod(extents[label] for label in role) for role in self._roles())
+        if (wide := self._accumulator(x.dtype, m, k, n)) != x.dtype:
+            return self(x.astype(wide), y.astype(wide)).astype(x.dtype)
         threshold = BLAS_PRODUCTS if x.dtype.kind == "f" else 2**12
         if x.dtype.kind in "fc" and m * k * n >= threshold and min(m, k, n) >= 16:
             return self._by_blas(x, y)

@@ -109,10 +109,6 @@ def test_updating(name, selection, dropped):
     weights, dx, dv = (rng.normal(size=a.shape) for a in (x, x, values))
     moved = lambda h: np.sum(weights * updated(name, x + h * dx, index, values + h * dv))
     gradient = ft.grad(lambda x, v: jnp.sum(weights * write(x, arrays, v)), (0, 1))
-    if name in ("multiply", "divide", "power") and np.unique(x[index]).size < x[index].size:
-        with pytest.raises(ft.errors.DifferentiationError, match="unique_indices"):
-            gradient(x, values)
-        return
     gx, gv = gradient(x, values)
     close(np.sum(gx * dx) + np.sum(gv * dv), (moved(1e-7) - moved(-1e-7)) / 2e-7, 1e-5, 1e-5)
 

@@ -250,8 +250,8 @@ def test_kernels_that_would_wait_for_memory_prefetch():
     def prefetches(task):
         return building.compile_task(task).count("call void @llvm.prefetch")
 
-    assert prefetches(scans.cumulative("mul", "d")) >= 2
-    assert prefetches(scans.recurrence("d")) >= 3
+    assert prefetches(scans.cumulative("mul", "d", "d")) >= 2
+    assert prefetches(scans.recurrence("d", "d")) >= 3
     assert prefetches(quicksort.quicksort("d")) >= 1
 
 

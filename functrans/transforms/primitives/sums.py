@@ -16,6 +16,11 @@ from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import reshape, reshape_masked, with_rank
 
 
+def accumulator(dtype: np.dtype, terms: int) -> np.dtype:
+    """The dtype to add so many `terms` in. A long float32 total rounds off what it gains."""
+    return np.promote_types(dtype, np.float64) if terms > 1024 and dtype.char in "fF" else dtype
+
+
 def sum_to(cotangent: Value, shape: Shape) -> Value:
     """The transpose of broadcasting from `shape`. A mask stays if it is constant over the sums."""
     if cotangent is None or cotangent.shape == shape:
@@ -64,6 +69,14 @@ class Sum(Reduce, LinearPrimitive):
     combine = "add"
     takes_masks = True
 
+    def _accumulator(self, x: Value) -> np.dtype:
+        return accumulator(x.dtype, math.prod(x.shape[axis] for axis in self.axes))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        if x.dtype.char not in "fF":
+            return np.add.reduce(x, self.axes, x.dtype)
+        return np.add.reduce(x, self.axes, self._accumulator(x)).astype(x.dtype, copy=False)
+
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         kept = tuple(1 if a in self.axes else n for a, n in enumerate(primals[0].shape))
         return reshape_masked(sum_to(tangents[0], kept), out.shape)
@@ -72,7 +85,5 @@ class Sum(Reduce, LinearPrimitive):
         return [masks.spread(self.keeping_axes(cotangent, x.shape), x.shape)]
 
     def expand(self, x: Value) -> Value:
-        # NumPy keeps a long float32 sum accurate by adding in pairs. Doubles do it in one pass.
-        if x.dtype.char not in "fF" or math.prod(x.shape[axis] for axis in self.axes) <= 1024:
-            return None
-        return self(x.astype(np.promote_types(x.dtype, np.float64))).astype(x.dtype)
+        wide = self._accumulator(x)
+        return None if wide == x.dtype else self(x.astype(wide)).astype(x.dtype)

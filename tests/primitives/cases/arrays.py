@@ -36,6 +36,8 @@ CASES = [
         for kind in ("set", "add", "min", "max")
     ),
     Case("scatter_multiply", multiply_at, real(4, 2), real(2, 2)),
+    Case("scatter_repeats", update("multiply"), real(3, 2), integer(5, high=3), real(5, 2)),
+    Case("scatter_complex", update("multiply"), complex_(3), integer(4, high=3), complex_(4)),
     Case("sum", lambda x: jnp.sum(x * x, (0, 2)), real(2, 3, 4)),
     Case("extremes", lambda x: jnp.max(x, 0) * jnp.min(x), real(3, 4)),
     Case("arg_extremes", lambda x: (jnp.argmax(x, 0), jnp.argmin(x)), real(3, 4), order=0),
