@@ -11,24 +11,7 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.core.types import Value, supported_dtype
-from functrans.numpy import (
-    abs,
-    add,
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    ceil,
-    conj,
-    cosh,
-    floor,
-    imag,
-    nextafter,
-    pow,
-    real,
-    reciprocal,
-    sinh,
-    square,
-)
+from functrans.numpy import abs, ceil, cosh, floor, nextafter, reciprocal, sinh, square
 from functrans.numpy import operands as admit
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.pointwise import saturating as hyperbolic
@@ -46,12 +29,30 @@ __all__ = [
     "tan", "tanh",
 ]  # fmt: skip
 
-sub, neg, max, min = jnp.subtract, jnp.negative, jnp.maximum, jnp.minimum
-eq, ne, lt, le = jnp.equal, jnp.not_equal, jnp.less, jnp.less_equal
-gt, ge, is_finite = jnp.greater, jnp.greater_equal, jnp.isfinite
-asin, acos, atan, atan2 = jnp.arcsin, jnp.arccos, jnp.arctan, jnp.arctan2
+
+def _named(name: str, apply: Any, count: int) -> Any:
+    """`apply`, with operands that may be passed as `x` and `y`. A ufunc keeps its methods."""
+    function = (lambda x: apply(x)) if count == 1 else lambda x, y: apply(x, y)
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = apply.__doc__
+    vars(function).update({key: getattr(apply, key) for key in dir(apply) if key[0] != "_"})
+    return function
+
+
+add, sub = _named("add", jnp.add, 2), _named("sub", jnp.subtract, 2)
+max, min = _named("max", jnp.maximum, 2), _named("min", jnp.minimum, 2)
+pow, rem = _named("pow", jnp.power, 2), _named("rem", jnp.fmod, 2)
+eq, ne = _named("eq", jnp.equal, 2), _named("ne", jnp.not_equal, 2)
+lt, le = _named("lt", jnp.less, 2), _named("le", jnp.less_equal, 2)
+gt, ge = _named("gt", jnp.greater, 2), _named("ge", jnp.greater_equal, 2)
+atan2, shift_left = _named("atan2", jnp.arctan2, 2), _named("shift_left", jnp.left_shift, 2)
+neg, is_finite = _named("neg", jnp.negative, 1), _named("is_finite", jnp.isfinite, 1)
+real, imag, conj = (_named(name, getattr(jnp, name), 1) for name in ("real", "imag", "conj"))
+bitwise_and, bitwise_or, bitwise_xor = (
+    _named(name, getattr(jnp, name), 2) for name in ("bitwise_and", "bitwise_or", "bitwise_xor")
+)
+asin, acos, atan, bitwise_not = jnp.arcsin, jnp.arccos, jnp.arctan, jnp.invert
 asinh, acosh, atanh = jnp.arcsinh, jnp.arccosh, jnp.arctanh
-bitwise_not, shift_left, rem = jnp.invert, jnp.left_shift, jnp.fmod
 
 
 def _with_accuracy(name: str, apply: Callable[[Any], Value]) -> Any:

@@ -149,6 +149,10 @@ class GatherScatterMode(enum.Enum):
     PROMISE_IN_BOUNDS = "promise_in_bounds"
 
     @classmethod
+    def from_any(cls, mode: Any) -> GatherScatterMode:
+        return cls(mode)
+
+    @classmethod
     def _missing_(cls, value: object) -> GatherScatterMode | None:
         return cls.FILL_OR_DROP if value in ("drop", None) else None
 

@@ -14,7 +14,7 @@ import functrans.numpy as jnp
 from functrans.core.trace import adopt
 from functrans.core.types import Value, supported_dtype
 from functrans.lax.settings import dilated
-from functrans.numpy import broadcast_shapes, unstack
+from functrans.numpy import broadcast_shapes
 from functrans.numpy import operands as admit
 from functrans.primitives.movement import layout
 from functrans.primitives.movement.windows import placed
@@ -137,6 +137,10 @@ def concatenate(operands: Sequence[Any], dimension: int) -> Value:
 
 def stack(operands: Sequence[Any], axis: int = 0) -> Value:
     return jnp.stack(operands, axis)
+
+
+def unstack(x: Any, axis: int = 0) -> tuple[Value, ...]:
+    return jnp.unstack(x, axis=axis)
 
 
 def tile(operand: Any, reps: Sequence[int]) -> Value:

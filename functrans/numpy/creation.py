@@ -39,8 +39,10 @@ def asarray(
     *,
     copy: bool | None = None,
     device: Any = None,
+    out_sharding: None = None,
 ) -> Value:
     """`a` as an immutable array. A writable array is copied, so later writes do not reach it."""
+    refuse("asarray", out_sharding=out_sharding)
     on_cpu("asarray", device)
     refuse("asarray", order=None if order == "K" else order)
     is_ready = is_frozen(a) and (dtype is None or dtype == a.dtype)
@@ -58,8 +60,10 @@ def array(
     ndmin: int = 0,
     *,
     device: Any = None,
+    out_sharding: None = None,
 ) -> Value:
     """As `asarray`. Nothing can tell an immutable array from its copy, so `copy` has no effect."""
+    refuse("array", out_sharding=out_sharding)
     x = asarray(object, dtype, order, device=device)
     return reshaping.with_rank(x, max(ndmin, x.ndim))
 
@@ -73,37 +77,56 @@ def copy(a: Any, order: str | None = None) -> Value:
     return asarray(a, order=order)
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> Value:
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None
+) -> Value:
+    refuse("full", out_sharding=out_sharding)
     on_cpu("full", device)
     return adopt(reshaping.broadcast_to(operand(fill_value, dtype), as_shape(shape)))
 
 
-def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Value:
+    refuse("zeros", out_sharding=out_sharding)
     return full(shape, 0.0, dtype, device=device)
 
 
-def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:
+def ones(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Value:
+    refuse("ones", out_sharding=out_sharding)
     return full(shape, 1.0, dtype, device=device)
 
 
-def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> Value:
+def empty(shape: Any, dtype: Any = None, *, device: Any = None, out_sharding: None = None) -> Value:
     """Zeros, since an immutable array cannot be filled in later."""
+    refuse("empty", out_sharding=out_sharding)
     return zeros(shape, dtype, device=device)
 
 
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, shape: Any = None, *, device: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    shape: Any = None,
+    *,
+    device: Any = None,
+    out_sharding: None = None,
 ) -> Value:
+    refuse("full_like", out_sharding=out_sharding)
     a = described(a)
     dtype = a.dtype if dtype is None else dtype
     return full(a.shape if shape is None else shape, fill_value, dtype, device=device)
 
 
-def zeros_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Value:
+def zeros_like(
+    a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None
+) -> Value:
+    refuse("zeros_like", out_sharding=out_sharding)
     return full_like(a, 0, dtype, shape, device=device)
 
 
-def ones_like(a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Value:
+def ones_like(
+    a: Any, dtype: Any = None, shape: Any = None, *, device: Any = None, out_sharding: None = None
+) -> Value:
+    refuse("ones_like", out_sharding=out_sharding)
     return full_like(a, 1, dtype, shape, device=device)
 
 

@@ -15,7 +15,7 @@ from functrans.core.types import Value, supported_dtype
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.manipulation import broadcast_arrays, concatenate, moveaxis, ravel, stack
-from functrans.numpy.operands import as_shape, common_dtype, known, on_cpu, operand, owned
+from functrans.numpy.operands import as_shape, common_dtype, known, on_cpu, operand, owned, refuse
 from functrans.numpy.ufuncs import add, divide, multiply, subtract
 from functrans.primitives.movement.indexing import Check
 from functrans.primitives.movement.layout import Iota, iota
@@ -30,8 +30,15 @@ __all__ = [
 
 
 def arange(
-    start: Any, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None
+    start: Any,
+    stop: Any = None,
+    step: Any = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+    out_sharding: None = None,
 ) -> Value:
+    refuse("arange", out_sharding=out_sharding)
     on_cpu("arange", device)
     given = (0, start) if stop is None else (start, stop)
     start, stop, step = (known("arange", x).item() for x in (*given, 1 if step is None else step))
@@ -225,17 +232,17 @@ def ravel_multi_index(
     modes = [mode] * len(dims) if isinstance(mode, str) else mode
     if not len(multi_index) == len(modes) == len(dims):
         raise ValueError(f"ravel_multi_index: {dims} needs {len(dims)} indices and modes")
-    if order not in ("C", "F") or not {*modes} <= {"raise", "wrap", "clip"}:
+    if order not in ("C", "F") or not {*modes} <= {"raise", "wrap", "clip", "ignore"}:
         raise ValueError(f"ravel_multi_index: unknown order {order!r} or mode {mode!r}")
     if math.prod(dims) > np.iinfo(int if dtype is None else dtype).max + 1:
         raise ValueError(f"ravel_multi_index: the offsets into {dims} would overflow")
     flat = owned(0)
     for index, size, how in [*zip(multi_index, dims, modes)][:: 1 if order == "C" else -1]:
         index = _integers("ravel_multi_index", index)
-        if how == "raise" or not size:
+        if how == "raise" or (not size and how != "ignore"):
             message = f"ravel_multi_index: index {{}} is out of bounds for size {size}"
             Check(range(size), ValueError, message).on_all(index)
-        else:
+        elif how != "ignore":
             index = index % size if how == "wrap" else ufuncs.clip(index, 0, size - 1)
         flat = flat * size + index
     return owned(flat, dtype)

@@ -25,7 +25,7 @@ from functrans.numpy.manipulation import (
     squeeze,
 )
 from functrans.numpy.opaque import moves_elements
-from functrans.numpy.operands import along, as_shape, known, operand, owned
+from functrans.numpy.operands import along, as_shape, known, operand, owned, refuse
 from functrans.primitives.movement.indexing import Check, Gather
 from functrans.primitives.movement.layout import Concatenate, take_range
 from functrans.primitives.reductions.cumulative import Cumulative
@@ -157,9 +157,15 @@ _COUNT = Check(range(2**63 - 1), ValueError, "repeat: an element cannot be repea
 
 @moves_elements
 def repeat(
-    a: Any, repeats: Any, axis: int | None = None, *, total_repeat_length: int | None = None
+    a: Any,
+    repeats: Any,
+    axis: int | None = None,
+    *,
+    total_repeat_length: int | None = None,
+    out_sharding: None = None,
 ) -> Value:
     """Traced `repeats` need `total_repeat_length`, which the last element fills out."""
+    refuse("repeat", out_sharding=out_sharding)
     x, axis = along(a, axis)
     length = x.shape[axis]
     if total_repeat_length is not None:

@@ -26,7 +26,10 @@ __all__ = [
 
 
 @moves_elements
-def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Value:
+def reshape(
+    a: Any, shape: Any, order: str = "C", *, copy: bool | None = None, out_sharding: None = None
+) -> Value:
+    refuse("reshape", out_sharding=out_sharding)
     a = owned(a)
     extents = [operator.index(n) for n in (shape if np.iterable(shape) else (shape,))]
     known = math.prod(n for n in extents if n != -1)
@@ -43,7 +46,8 @@ def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -
     )
 
 
-def ravel(a: Any, order: str = "C") -> Value:
+def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Value:
+    refuse("ravel", out_sharding=out_sharding)
     a = owned(a)
     return reshape(a, a.size, order)
 
@@ -89,7 +93,8 @@ def squeeze(a: Any, axis: Axes = None) -> Value:
 
 
 @moves_elements
-def broadcast_to(array: Any, shape: Any) -> Value:
+def broadcast_to(array: Any, shape: Any, *, out_sharding: None = None) -> Value:
+    refuse("broadcast_to", out_sharding=out_sharding)
     return reshaping.broadcast_to(owned(array), as_shape(shape))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.api.casting import require_to_fit
+from functrans.api.devices import Device
 from functrans.core import tree
 from functrans.core.array import as_operand
 from functrans.core.trace import adopt
@@ -114,7 +115,7 @@ def refuse_in_place(function: str, inplace: bool) -> None:
 
 
 def on_cpu(function: str, device: Any) -> None:
-    if device is not None and device != "cpu":
+    if device is not None and device not in ("cpu", Device()):
         raise ValueError(f"{function}: the only device is 'cpu', not {device!r}")
 
 

@@ -15,6 +15,7 @@ from functrans.core.types import Value, broadcast_shapes
 from functrans.lowering.scalar import BOOL
 from functrans.numpy import reductions, ufuncs
 from functrans.numpy.manipulation import concatenate
+from functrans.numpy.mathematics import isfinite
 from functrans.numpy.matrices import vander
 from functrans.numpy.operands import common_dtype, known, operand, owned
 from functrans.numpy.products import matmul, outer
@@ -90,7 +91,9 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Value,
         return work.at[k + 1 + np.arange(v.size - 1)].add(-term * v[1:]).at[k].set(term)
 
     work = _fold(step, u, Iota(steps)())
-    remainder = concatenate([full([steps], 0, dtype), work[steps:]])
+    # Only a finite term clears its place.
+    cleared = ufuncs.where(isfinite(work[:steps] * v[0]), 0, dtype.type(np.nan))
+    remainder = concatenate([cleared, work[steps:]])
     if trim_leading_zeros:
         significant = ~(abs(remainder) <= 1e-8)  # NumPy's tolerance.
         remainder = remainder[_leading_zeros("trim_leading_zeros=True", significant) :]

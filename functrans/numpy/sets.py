@@ -59,7 +59,10 @@ def _firsts(ordered: Value, equal_nan: bool = True) -> Value:
 
 def _picked(items: Value, found: Value, real: Value, fill_value: Any = None) -> Value:
     if fill_value is None:
-        fill_value = take(items, found[:1], 0) if len(items) and found.size else 0
+        is_empty = not (len(items) and found.size)
+        fill_value = (
+            0 if is_empty else ufuncs.where(real[0], take(items, found[:1], 0), items.dtype.type(0))
+        )
     return padded(items, 0, found, real, fill_value)
 
 
@@ -167,8 +170,8 @@ def intersect1d(
     if not return_indices:
         return common
     indices = (
-        _picked(argsort(ar1), found, real),
-        _picked(argsort(ar2), searchsorted(b, common), real),
+        _picked(argsort(ar1), found, real, ar1.size),
+        _picked(argsort(ar2), searchsorted(b, common), real, ar2.size),
     )
     return common, *indices
 

@@ -126,8 +126,6 @@ def bincount(
         raise ValueError(f"bincount: the array must have one axis, not the shape {x.shape}")
     if min(operator.index(minlength), operator.index(length or 0)) < 0:
         raise ValueError("bincount: a length cannot be negative")
-    if length is not None and length < minlength:
-        raise ValueError(f"bincount: the length {length} is under the minlength {minlength}")
     x = convert(x, INDEX)
     forbid(ufuncs.less(x, 0), "bincount cannot count negative integers")
     if length is None:

@@ -129,12 +129,12 @@ def like_ufunc(ufunc: np.ufunc, apply: Callable[..., Value]) -> Any:
     # Most calls are on tracers that need no cast, and tracing time is mostly spent here.
     uncast = {np.dtype(c) for c in "fd" if any(t.startswith(c * ufunc.nin) for t in ufunc.types)}
 
-    def unary(x: Any, /) -> Value:
+    def unary(x: Any) -> Value:
         if type(x) is Tracer and x.dtype in uncast:
             return apply(x)
         return apply(*cast_for(ufunc, x))
 
-    def binary(x1: Any, x2: Any, /) -> Value:
+    def binary(x1: Any, x2: Any) -> Value:
         if type(x1) is Tracer and (dtype := x1.dtype) in uncast:
             if type(x2) is Tracer and x2.dtype is dtype:
                 return apply(x1, x2)

@@ -74,7 +74,7 @@ MISTAKES = {
         "one boolean scalar",
         "bool[3]",
     ),
-    "float_bound": (lambda: lax.fori_loop(0, 2.5, grow, 0.0), TypeError, "integer scalars"),
+    "complex_bound": (lambda: lax.fori_loop(0, 3j, grow, 0.0), TypeError, "real scalars"),
     "branch_types": (
         lambda: lax.cond(True, lambda: {"y": V}, lambda: {"y": V[:2]}),
         errors.StructureError,

@@ -88,7 +88,13 @@ def cond(
     *operands: Tree,
     operand: Tree = _NO_OPERAND,
 ) -> Tree:
-    """`true_fun(*operands) if pred else false_fun(*operands)`. Only the chosen branch runs."""
+    """`true_fun(*operands) if pred else false_fun(*operands)`. Only the chosen branch runs.
+
+    The older form `cond(pred, x, true_fun, y, false_fun)` gives each branch its own operand.
+    """
+    if not callable(true_fun) and len(operands) == 2 and callable(operands[1]):
+        x, on_true, y, on_false = true_fun, false_fun, *operands
+        return cond(pred, lambda x, _: on_true(x), lambda _, y: on_false(y), x, y)
     operands += () if operand is _NO_OPERAND else (operand,)
     return _branch(
         "cond",

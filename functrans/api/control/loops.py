@@ -25,7 +25,7 @@ from functrans.core.errors import StructureError
 from functrans.core.jaxpr import ClosedJaxpr
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
-from functrans.core.types import ArrayType, Value, type_of
+from functrans.core.types import PYTHON_TYPES, ArrayType, Value, type_of
 from functrans.lowering.scalar import BOOL
 from functrans.primitives.control.loops import While
 from functrans.primitives.control.scan import Scan, row_of
@@ -145,10 +145,11 @@ def scan(
     length: int | None = None,
     reverse: bool = False,
     unroll: int | bool = 1,
+    _split_transpose: bool = False,
 ) -> tuple[Tree, Tree]:
     """Run `carry, y = f(carry, x)` for each row of `xs`. Returns the last carry and the stacked ys.
 
-    `unroll` is a hint that changes no result. A native loop has no overhead for it to remove.
+    `unroll` and `_split_transpose` are hints that change nothing in a native loop.
     """
     _check_unroll(unroll)
     return _scan(Subject("scan", f), f, init, xs, length, reverse)
@@ -199,19 +200,28 @@ def fori_loop(
     *,
     unroll: int | bool | None = None,
 ) -> Tree:
-    """`for i in range(lower, upper): x = body_fun(i, x)`. The bounds may be traced."""
+    """`for i in range(lower, upper): x = body_fun(i, x)`. The bounds may be traced.
+
+    As in JAX, float bounds are truncated unless one is traced.
+    """
     _check_unroll(unroll)
     subject = Subject("fori_loop", body_fun)
     bounds = subject.operands([lower, upper], lambda: ["lower", "upper"])
-    if any(strong(x).shape or strong(x).dtype.kind not in "iu" for x in bounds):
+    if any(strong(x).shape or strong(x).dtype.kind not in "iuf" for x in bounds):
         found = " and ".join(str(type_of(strong(x))) for x in bounds)
-        raise TypeError(f"{subject}: the bounds must be integer scalars, not {found}")
-    if not all(is_weak(x) for x in bounds):
-        dtype = np.result_type(*(0 if is_weak(x) else x.dtype for x in bounds))
+        raise TypeError(f"{subject}: the bounds must be real scalars, not {found}")
+    is_traced = any(type(x) is Tracer and x.variable.literal is None for x in (lower, upper))
+    is_real = any(strong(x).dtype.kind == "f" for x in bounds)
+    if is_real and not is_traced:
+        bounds = [int(lower), int(upper)]
+    elif is_real or not all(is_weak(x) for x in bounds):
+        dtype = np.result_type(
+            *(PYTHON_TYPES[strong(x).dtype](0) if is_weak(x) else x.dtype for x in bounds)
+        )
         bounds = [as_array(x, dtype) for x in bounds]
     start = _Counted(bounds[0], init_val)
     step = lambda state: _Counted(state.count + 1, body_fun(state.count, state.carry))
-    if any(type(x) is Tracer and x.variable.literal is None for x in (lower, upper)):
+    if is_traced:
         return _while(subject, subject, lambda state: state.count < bounds[1], step, start).carry
     trips = max(int(upper) - int(lower), 0)
     return _scan(subject, lambda state, _: (step(state), None), start, None, trips)[0].carry
