@@ -33,6 +33,7 @@ from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
+from functrans.primitives.calls.collective import open_axes
 from functrans.primitives.calls.composite import Checkpoint, Jit
 
 _ADVICE = ". If it is a setting, list it in static_argnums or static_argnames."
@@ -192,7 +193,7 @@ class Compiled(Wrapper):
         subject, structure = self._subject, key[0]
         names = lambda: subject.names(dynamic)
         operands = subject.operands(leaves, names, _ADVICE)
-        key += (tuple((is_weak(x), type_of(strong(x))) for x in operands),)
+        key += (tuple((is_weak(x), type_of(strong(x))) for x in operands), open_axes())
         if (found := self._specializations.get(key)) is None:
             if settings.explain_cache_misses.get():
                 reason = self._difference(key, names())
@@ -214,7 +215,12 @@ class Compiled(Wrapper):
         """How a call differs from the last one that was traced."""
         if not self._specializations:
             return "it is new (is jit applied again for each call?), or it closes over a tracer"
-        (structure, keywords, statics, types_), old = key, next(reversed(self._specializations))
+        (structure, keywords, statics, types_, axes), old = (
+            key,
+            next(reversed(self._specializations)),
+        )
+        if axes != old[4]:
+            return "the named axes of the vmaps around it changed"
         if keywords != old[1]:
             return f"its keywords are {keywords}, and were {old[1]}"
         if changed := {name for name, _ in set(statics) ^ set(old[2])}:

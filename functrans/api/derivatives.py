@@ -28,6 +28,7 @@ from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
+from functrans.primitives.calls.collective import open_axes
 from functrans.primitives.calls.custom import CustomCall
 from functrans.transforms import forward, reverse
 from functrans.transforms.primitives import masks
@@ -218,7 +219,9 @@ def _sweep(jaxpr: Jaxpr, consts: Sequence[Value], inputs: Sequence[Value]) -> li
     operands, first = [*consts, *inputs], jaxpr.outvars[0]
     is_scalar = len(inputs) == 1 and not inputs[0].shape and inputs[0].dtype.kind == "f"
     # For one real input a forward sweep gives the same number, and nests with polynomial growth.
-    if is_scalar and not jaxpr.contains(lambda p: isinstance(p, CustomCall) and p.reverse):
+    # It does not if a collective brings in the other examples' inputs.
+    is_alone = is_scalar and not open_axes()
+    if is_alone and not jaxpr.contains(lambda p: isinstance(p, CustomCall) and p.reverse):
         dtype = inputs[0].dtype
         outputs, slopes = forward.jvp(jaxpr, operands, [*(None for _ in consts), dtype.type(1)])
         return [*outputs, convert(masks.instantiated(slopes[0], first), dtype)]

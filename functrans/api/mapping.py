@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
+
+import numpy as np
 
 from functrans.api.staging import Subject, results, strong
 from functrans.api.transformed import transformation
@@ -16,6 +18,8 @@ from functrans.core.primitive import Mapped
 from functrans.core.trace import adopt
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value
+from functrans.primitives.calls.collective import naming
+from functrans.primitives.movement.layout import iota
 from functrans.transforms.batching import batch
 from functrans.transforms.primitives.reshaping import batched, move_axis
 
@@ -38,11 +42,16 @@ def _checked(subject: Subject, axis: int, rank: int, name: Callable[[], str]) ->
 
 @transformation
 def vmap(
-    fun: Callable[..., Any], in_axes: Tree = 0, out_axes: Tree = 0, *, axis_size: int | None = None
+    fun: Callable[..., Any],
+    in_axes: Tree = 0,
+    out_axes: Tree = 0,
+    axis_name: Hashable = None,
+    axis_size: int | None = None,
 ) -> Callable[..., Any]:
     """Apply `fun` to each slice along `in_axes`, and stack its results along `out_axes`.
 
     An axis of None stands for a value that all slices share. Keywords are mapped along axis 0.
+    With an `axis_name`, `fun` may combine the slices, by `lax.psum` and the other collectives.
     """
     subject = Subject("vmap", fun)
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
@@ -65,11 +74,18 @@ def vmap(
             )
         size = _batch_size(subject, stacks, axis_size, names)
 
+        if axis_name is not None:
+            stacks.append(iota((size,), 0, np.dtype(np.int32)))
+
         def call(inputs: list[Value]) -> Tree:
             args, kwargs = structure.unflatten(merge(flags, shared, inputs))
-            return fun(*args, **kwargs)
+            if axis_name is None:
+                return fun(*args, **kwargs)
+            with naming(axis_name, size, inputs[-1]):
+                return fun(*args, **kwargs)
 
-        explain = lambda position: f"{names()[position]}, which {subject} maps over."
+        labels = lambda: [*names(), f"the axis {axis_name!r}"]
+        explain = lambda position: f"{labels()[position]}, which {subject} maps over."
         examples = [Var(ArrayType(x.shape[1:], x.dtype)) for x in stacks]
         staged = subject.stage(call, examples, explain=explain)
         outputs = batch(staged.jaxpr, size, staged.operands(map(Mapped, stacks)))

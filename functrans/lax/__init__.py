@@ -3,6 +3,7 @@
 from functrans.api.control.branches import cond, switch
 from functrans.api.control.loops import fori_loop, map, scan, while_loop
 from functrans.lax import (
+    collectives,
     convolution,
     cumulative,
     elementwise,
@@ -16,6 +17,7 @@ from functrans.lax import (
     sorting,
     special,
 )
+from functrans.lax.collectives import *
 from functrans.lax.convolution import *
 from functrans.lax.cumulative import *
 from functrans.lax.elementwise import *
@@ -34,6 +36,7 @@ __all__ = [
     "associative_scan", "cond", "fori_loop", "map", "scan", "stop_gradient", "switch", "while_loop",
 ]  # fmt: skip
 __all__ += ["linalg"]
+__all__ += collectives.__all__
 __all__ += convolution.__all__
 __all__ += cumulative.__all__
 __all__ += elementwise.__all__

@@ -16,6 +16,7 @@ from functrans.core.primitive import Mapped, Primitive
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace, eagerly
 from functrans.core.types import ArrayType, Value, type_of
+from functrans.primitives.calls.collective import innermost_axis
 from functrans.primitives.control import support
 from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.control.reversal import row
@@ -32,7 +33,7 @@ _inside: ContextVar[bool] = ContextVar("inside_lanes", default=False)
 
 def batch_loop(loop: Any, size: int, operands: Values) -> list[Value]:
     """The batching rule of a `loop`, which has the plain rule as `batch_whole`."""
-    if size < FEWEST or _inside.get() or loop.observable:
+    if size < FEWEST or _inside.get() or loop.observable or any(map(innermost_axis, loop.jaxprs)):
         return loop.batch_whole(size, *operands)
     mapped = tuple(support.is_mapped(operands))
     examples = [Var(type_of(x)) for x in operands]

@@ -17,6 +17,7 @@ from functrans.core.primitive import Mapped, Primitive
 from functrans.core.trace import Trace, current_trace, eagerly
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, is_inexact, type_of
+from functrans.primitives.calls.collective import innermost_axis
 from functrans.primitives.calls.custom import CustomCall, CustomLinear
 from functrans.primitives.movement.indexing import Gather
 from functrans.primitives.pointwise.arithmetic import stop_gradient
@@ -113,9 +114,11 @@ def mapped_flags(jaxpr: Jaxpr, mapped: Flags) -> list[bool]:
     """Which outputs differ between examples, if the `mapped` inputs do."""
 
     def probe() -> list[bool]:
+        # Only a collective cares how many examples there are.
+        size = axis.size if (axis := innermost_axis(jaxpr)) else 2
         with Trace() as trace:
             inputs = [trace.input(var) for var in jaxpr.invars]
-            return is_mapped(batch(jaxpr, 2, marked(with_batch(inputs, mapped, 2), mapped)))
+            return is_mapped(batch(jaxpr, size, marked(with_batch(inputs, mapped, size), mapped)))
 
     return jaxpr.derived(("mapped_flags", *mapped), probe)
 
@@ -174,6 +177,9 @@ def by_lane(active: Value, yes: Value, no: Value) -> Value:
 
 def is_harmless(jaxpr: Jaxpr, mapped: Flags) -> bool:
     """Whether inactive lanes may run it on any data, since masks keep them out of derivatives."""
+    if innermost_axis(jaxpr):
+        # They have to run it on their own, which the active lanes read.
+        return True
     varying = dependents(jaxpr, mapped)
     return all(
         isinstance(primitive, Broadcast | Reshape)
