@@ -24,8 +24,9 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.api.transformed import Wrapper, transformation
-from functrans.compiler.program import Program, call_with, explain_nans
+from functrans.compiler.program import Program, explain_nans
 from functrans.compiler.runtime import native
+from functrans.compiler.runtime.builtin import call_with
 from functrans.core import settings, tree
 from functrans.core.interpret import inline
 from functrans.core.settings import Setting, jit_disabled

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from functrans.api.staging import ShapeDtypeStruct, stage_abstractly, strong
-from functrans.compiler.program import Program, call_with
+from functrans.compiler.program import Program
+from functrans.compiler.runtime.builtin import call_with
 from functrans.compiler.schedule.steps import Block, Call, Copy, Loop, Nest, Step, Switch
 from functrans.core.source import line_of
 

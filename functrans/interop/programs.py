@@ -17,8 +17,9 @@ from numba.extending import intrinsic
 
 from functrans.api.staging import Subject, stage_abstractly
 from functrans.compiler.emit.addressing import MARGIN
-from functrans.compiler.emit.blocks import Failure
+from functrans.compiler.emit.routines import Failure
 from functrans.compiler.program import Program
+from functrans.compiler.runtime import shared
 from functrans.compiler.schedule.memory import ALIGNMENT
 from functrans.core import tree
 from functrans.core.tree import Tree
@@ -167,9 +168,10 @@ class _Call:
             arena = builder.and_(inside, _WORD(-ALIGNMENT))
         entries = [*(builder.ptrtoint(pointer, _WORD) for pointer in arrays), arena, _WORD(0)]
         words = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, entries))
-        run = ir.FunctionType(_STATUS, [words.type]).as_pointer()
-        callee = builder.bitcast(self.address(self.export.library["run"]), run)
-        status = builder.call(callee, [words])
+        run = self.address(self.export.library["run"])
+        invoke = ir.FunctionType(_STATUS, [run.type, words.type]).as_pointer()
+        callee = builder.bitcast(self.address(shared.address("invoke")), invoke)
+        status = builder.call(callee, [run, words])
         if size:
             nrt.free(builder, memory)
         return status, builder.load(cgutils.gep(builder, words, 0, len(entries) - 1))

@@ -12,6 +12,7 @@ import numpy as np
 
 from functrans.core.jaxpr import Jaxpr
 from functrans.core.types import ArrayType, Shape
+from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.index import Position
 from functrans.lowering.scalar import Element, Expr, Pair, constant
 
@@ -88,12 +89,10 @@ class Updates:
 
 @dataclass(frozen=True)
 class Routine:
-    """Native code on whole C-contiguous arrays.
+    """Native code on whole C-contiguous arrays."""
 
-    `emit(frame, inputs, outputs)` gets a `compiler.frame.Frame` and the arrays' addresses.
-    """
-
-    emit: Callable[[Any, list[str], list[str]], None]
+    #: Writes it, given the addresses of the inputs and of the outputs.
+    emit: Callable[[Emitter, list[Pointer], list[Pointer]], None]
     #: Roughly its nanoseconds.
     work: float
     #: Further outputs, for the routine's own use.

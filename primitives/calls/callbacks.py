@@ -83,7 +83,7 @@ class Callback(Opaque):
             for output, result in zip(arrays[count:], self.evaluate(*arrays[:count])):
                 output[...] = result
 
-        return Routine(lambda frame, ins, outs: frame.call_python(call, ins + outs), _WORK)
+        return Routine(lambda emitter, ins, outs: emitter.call_python(call, ins + outs), _WORK)
 
 
 def _array_at(address: int | None, type_: ArrayType) -> np.ndarray:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from functrans.compiler.emit.blocks import INTERRUPTED
 from functrans.core.types import type_of
+from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.primitives.calls.callbacks import Opaque
 
@@ -38,17 +38,12 @@ class Foreign(Opaque):
         types = [*map(type_of, operands), *self.out_types]
         extents = np.array([extent for type_ in types for extent in type_.shape], np.int64)
 
-        def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
-            f = frame.f
+        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
             for pointer, type_ in zip(outputs, self.out_types):
-                frame.clear(pointer, type_.nbytes)
-            arrays = f.slot(f"[{len(types)} x ptr]")
-            for position, pointer in enumerate(inputs + outputs):
-                f.do(f"store ptr {pointer}, ptr {f.offset(arrays, position, 'ptr')}")
-            callee = frame.link(self.entry.address, self.entry)
-            sizes = frame.link(extents.ctypes.data, extents)
-            succeeded = f.let(f"call i32 {callee}(ptr {arrays}, ptr {sizes})")
-            with f.when(f.let(f"icmp eq i32 {succeeded}, 0"), rarely=True):
-                f.leave(f"i32 {INTERRUPTED}")
+                emitter.clear(pointer, type_.nbytes)
+            callee = emitter.link(self.entry.address, self.entry)
+            emitter.call_native(
+                callee, inputs + outputs, emitter.link(extents.ctypes.data, extents)
+            )
 
         return Routine(emit, _WORK + sum(type_.size for type_ in types))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from functrans.compiler.runtime.shared import launch
 from functrans.core.primitive import Primitive
 from functrans.core.types import ArrayType, type_of
+from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.lowering.tasks import Launch
 
@@ -27,8 +26,8 @@ class Launched(Primitive):
     def lower(self, x: Operand, *others: Operand) -> Plan:
         kernel = self.kernel(type_of(x))
 
-        def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
-            frame.launch(kernel, inputs + outputs)
+        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
+            emitter.launch(kernel, inputs + outputs)
 
         scratch = ArrayType((kernel.scratch_bytes,), np.dtype(np.uint8))
         return Routine(emit, sum(task.work for task in kernel.tasks), [scratch])

@@ -18,6 +18,7 @@ from functrans.compiler.runtime.symbols import resolve
 from functrans.core.primitive import Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value
+from functrans.lowering.emitter import Emitter, Pointer, Stack
 from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.linalg.matrices import largest, only, swap, valid
@@ -166,14 +167,17 @@ class Fortran(Primitive):
         spare, stacked, count = self._slots("scratch"), given | results, math.prod(self.stack)
         library, name = self.routine.split(".")
 
-        def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
+        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
             pointers = dict(zip([*given, *results, *spare], inputs + outputs))
             strides = [x.nbytes for x in stacked.values()]
-            matrices = frame.blas_for(max(x.size for x in stacked.values()))
-            with matrices, frame.each(count, [pointers[k] for k in stacked], strides) as items:
+            matrices = emitter.blas_for(max(x.size for x in stacked.values()))
+            with (
+                matrices,
+                emitter.each([pointers[k] for k in stacked], Stack(count, strides)) as items,
+            ):
                 pointers.update(zip(stacked, items))
                 arguments = (pointers.get(k, x) for k, x in enumerate(self.arguments))
-                frame.fortran(library, name, operands[0].dtype, *arguments)
+                emitter.fortran(library, name, operands[0].dtype, *arguments)
 
         reuses = {out: [*given].index(k) for out, k in enumerate(results) if k in given}
         return Routine(emit, count * self._work, [*spare.values()], reuses)

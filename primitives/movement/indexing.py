@@ -19,6 +19,7 @@ from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Pr
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
 from functrans.lowering import scalar
+from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.index import Position, lookup, within
 from functrans.lowering.plans import (
     COMBINERS,
@@ -314,8 +315,8 @@ class Check(Primitive):
         return self.on_all(x.value)
 
     def lower(self, x: Operand) -> Plan:
-        def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
-            frame.require(inputs[0], self.allowed, self.error, self.message)
+        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
+            emitter.require(inputs[0], self.allowed, self.error, self.message)
 
         return Routine(emit, work=1)
 

@@ -14,6 +14,7 @@ from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Value
+from functrans.lowering.emitter import Emitter, Pointer, Stack
 from functrans.lowering.index import Position
 from functrans.lowering.plans import CONTRACTED, Operand, Plan, Routine, reduction
 from functrans.lowering.scalar import Element, Expr
@@ -220,14 +221,14 @@ class Gemm(Primitive):
         k, one, zero = a.shape[2 - self.flip_a], a.dtype.type(1), a.dtype.type(0)
         flips = [b"T" if flip else b"N" for flip in (self.flip_b, self.flip_a)]
 
-        def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
+        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
             strides = [size * a.dtype.itemsize for size in (m * k, k * n, m * n)]
             with (
-                frame.blas_for(max(m, n) * k),
-                frame.each(count, inputs + outputs, strides) as (left, right, out),
+                emitter.blas_for(max(m, n) * k),
+                emitter.each(inputs + outputs, Stack(count, strides)) as (left, right, out),
             ):
                 # BLAS reads by columns, so it is asked for the transposed product.
                 operands = (right, b.shape[2], left, a.shape[2], zero, out, n)
-                frame.fortran("blas", "gemm", a.dtype, *flips, n, m, k, one, *operands)
+                emitter.fortran("blas", "gemm", a.dtype, *flips, n, m, k, one, *operands)
 
         return Routine(emit, work=count * m * k * n / 16)

@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 import pkgutil
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped
 from functrans.core.types import ArrayType, Value, type_of
+from functrans.lowering.emitter import Emitter, Pointer, Stack
 from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.lowering.scalar import part_dtype
 from functrans.primitives.movement.layout import iota
@@ -65,20 +65,13 @@ class _Transform(LinearPrimitive):
         work = 500 + outer * inner * self.points * math.log2(self.points) / 2
         # Each call looks its plan up again, so a row is cut into only a few groups.
         group = -(-signals // (GROUP * max(GROUPS // calls, 1))) * GROUP
-        groups = -(-signals // group)
+        rows = Stack(calls, [blocks[0], 0, blocks[1]])
 
-        def emit(frame: Any, inputs: list[str], outputs: list[str]) -> None:
-            with frame.on_threads(calls * groups, work, inputs + outputs) as (task, arrays, unit):
-                f, (source, factor, target) = task.f, arrays
-                call, part = (f.let(f"{op} i64 {unit}, {groups}") for op in ("udiv", "urem"))
-                first = f.let(f"mul i64 {part}, {group}")
-                left = f.let(f"sub i64 {signals}, {first}")
-                count = f.call("llvm.smin.i64", "i64", f"i64 {left}", f"i64 {group}")
-                source, target = (
-                    f.offset(f.offset(array, call, f"[{block} x i8]"), first, f"[{gap} x i8]")
-                    for array, block, gap in zip((source, target), blocks, apart)
-                )
-                pointers = [source, factor, target]
+        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
+            shared = emitter.on_threads(
+                inputs + outputs, rows, Stack(signals, steps[:3]), group, work
+            )
+            with shared as (task, pointers, count):
                 task.gufunc(f"{_LOOPS}.{self.loop}", types, pointers, [count, *lengths], steps)
 
         return Routine(emit, work)

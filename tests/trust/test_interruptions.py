@@ -15,6 +15,7 @@ import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
 from functrans.core.trace import EAGER, current_trace
+from functrans.primitives.pointwise.elementary import Function
 from tests.checks import close, same
 from tests.trust.isolation import isolated
 
@@ -107,6 +108,23 @@ def test_ctrl_c_ends_an_endless_loop():
 
 
 @isolated
+def test_ctrl_c_ends_a_loop_whose_steps_hold_short_loops():
+    short = lambda h: lax.scan(lambda h, _: (jnp.tanh(h + 1), None), h, length=20)[0]
+    mostly_outside = lambda x: lax.fori_loop(0, x.argmax() % 2, lambda _, x: -x, jnp.sin(x @ x))
+    steps = [
+        ft.vmap(short),
+        lambda x: lax.cond(x[0, 0] < 9, mostly_outside, jnp.cos, x),
+        lambda x: lax.while_loop(lambda x: jnp.sin(x @ x).sum() > 1e9, jnp.cos, x),
+    ]
+    for step in steps:
+        f = ft.jit(lambda n, x, step=step: lax.fori_loop(0, n, lambda _, x: step(x), x))
+        f(1, x := np.ones((256, 256)))
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            f(10**12, x)
+
+
+@isolated
 def test_an_index_error_in_one_chunk_reaches_the_caller():
     table = jnp.ones(4)
 
@@ -121,7 +139,7 @@ def test_an_index_error_in_one_chunk_reaches_the_caller():
             with pytest.raises(IndexError, match="77"):
                 walk(np.where(np.arange(size) == position, 77, 0), stops)
             same(walk(zeros, stops), stops)
-        # The caller starts at the front and a worker at the back. The other would never end.
+        # The two ends belong to different threads. The other would never finish.
         for position in (0, size - 1):
             is_bad = np.arange(size) == position
             with pytest.raises(IndexError, match="77"):
@@ -137,3 +155,19 @@ def test_an_exception_from_a_native_loop_reaches_the_caller():
     with scipy.special.errstate(all="raise"), pytest.raises(scipy.special.SpecialFunctionError):
         f(0.0)
     close(f(1.0), -np.euler_gamma)
+
+
+@pytest.mark.parametrize("position", [0, 100_000, -1])
+def test_scipys_errstate_holds_wherever_the_element_is_computed(position):
+    import scipy.special
+
+    erfinv = Function("scipy.special.erfinv")
+    f, a = ft.jit(lambda a: erfinv(a)), np.full(200_000, 0.5)
+    a[position] = 3
+    for _ in range(3):
+        assert np.isnan(f(a)[position])
+        with (
+            scipy.special.errstate(domain="raise"),
+            pytest.raises(scipy.special.SpecialFunctionError),
+        ):
+            f(a)

@@ -95,21 +95,41 @@ def _in_memory_order(f: Function, x: Reg, place: Place) -> Reg:
     return f.shuffle(x, x, range(x.lanes)[::-1]) if place.stride < 0 and x.lanes > 1 else x
 
 
-def read(f: Function, address: Address, dtype: np.dtype, place: Place, size: int = 0) -> Reg:
-    """With a `size`, nothing is touched outside that many elements."""
+def counting_dtype(is_narrow: bool, *extremes: int) -> np.dtype:
+    """The integers to compare indices as. If as wide as the data, their masks need no packing."""
+    return np.dtype(np.int32) if is_narrow and max(map(abs, extremes)) < 2**30 else INDEX
+
+
+class Guard(NamedTuple):
+    """Keeps a read among the first `size` elements, comparing its indices as `counting`."""
+
+    size: int
+    counting: np.dtype
+
+
+def guard_for(
+    buffer: Buffer, address: Address, dtype: np.dtype, reach: tuple[int, int]
+) -> Guard | None:
+    """What a read needs whose offsets span `reach`. None if all of them are safe."""
+    size, (low, high) = buffer.type.nbytes // dtype.itemsize, reach
+    if max(-low, high - size + 1) * dtype.itemsize <= MARGIN * address.in_arena:
+        return None
+    return Guard(size, counting_dtype(dtype.itemsize < 8, size, *reach))
+
+
+def read(
+    f: Function, address: Address, dtype: np.dtype, place: Place, guard: Guard | None = None
+) -> Reg:
     if not _is_adjacent(place):
-        return f.pack([read(f, address, dtype, lane, size) for lane in _by_lane(f, place)])
-    if size and place.lanes == 1:
-        safe = operate(
-            f, "select", is_within(f, place, size, INDEX), value_at(f, place), literal(0)
-        )
-        place, size = Place(safe, 0, 0, None, 1), 0
+        return f.pack([read(f, address, dtype, lane, guard) for lane in _by_lane(f, place)])
+    if guard and place.lanes == 1:
+        inside = is_within(f, place, guard.size, INDEX)
+        place = Place(operate(f, "select", inside, value_at(f, place), literal(0)), 0, 0, None, 1)
     pointer = _pointer(f, address, dtype, place)
-    if not size:
+    if not guard or place.lanes == 1:
         return _in_memory_order(f, load(f, pointer, dtype, place.lanes), place)
     stored = _BYTE if dtype == BOOL else dtype
-    counting = np.dtype(np.int32) if dtype.itemsize < 8 and size < 2**30 else INDEX
-    mask = _in_memory_order(f, is_within(f, place, size, counting), place)
+    mask = _in_memory_order(f, is_within(f, place, *guard), place)
     vector, callee = type_name(stored, place.lanes), type_suffix(stored, place.lanes)
     operands = f"ptr {pointer}, i32 {dtype.itemsize}, {mask}, {vector} zeroinitializer"
     parameters = ["ptr", "i32", mask.type, vector]
@@ -118,13 +138,6 @@ def read(f: Function, address: Address, dtype: np.dtype, place: Place, size: int
     return _in_memory_order(
         f, operate(f, "ne", x, literal(0, _BYTE)) if dtype == BOOL else x, place
     )
-
-
-def guarded_size(buffer: Buffer, address: Address, dtype: np.dtype, reach: tuple[int, int]) -> int:
-    """The `size` that `read` needs for offsets in `reach`, which is 0 if every read is safe."""
-    size, (low, high) = buffer.type.nbytes // dtype.itemsize, reach
-    stray = max(-low, high - size + 1) * dtype.itemsize
-    return size if stray > MARGIN * address.in_arena else 0
 
 
 def write(

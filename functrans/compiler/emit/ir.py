@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -133,6 +134,32 @@ class Function:
         self._slots.append(f"{name} = alloca {type_}, align {align}")
         return name
 
+    def variable(self, type_: str, value: int | str) -> str:
+        """A slot that is set to `value` here."""
+        self.do(f"store {type_} {value}, ptr {(slot := self.slot(type_))}")
+        return slot
+
+    def increase(self, pointer: str, amount: int | str) -> str:
+        """Add to an int64 in memory, and return the sum."""
+        total = self.let(f"add i64 {self.let(f'load i64, ptr {pointer}')}, {amount}")
+        self.do(f"store i64 {total}, ptr {pointer}")
+        return total
+
+    def part(self, number: str, parts: int | str, total: int | str) -> tuple[str, str]:
+        """Where one of `parts` nearly equal parts of `range(total)` begins and ends."""
+        edges = number, self.let(f"add i64 {number}, 1")
+        begin, end = (
+            self.let(f"udiv i64 {self.let(f'mul i64 {k}, {total}')}, {parts}") for k in edges
+        )
+        return begin, end
+
+    def now(self) -> str:
+        """Nanoseconds on the monotonic clock."""
+        moment = self.slot("[2 x i64]")
+        self.call("clock_gettime", "i32", f"i32 {time.CLOCK_MONOTONIC}", f"ptr {moment}")
+        seconds, rest = (self.let(f"load i64, ptr {self.offset(moment, k, 'i64')}") for k in (0, 1))
+        return self.let(f"add i64 {self.let(f'mul i64 {seconds}, {10**9}')}, {rest}")
+
     def offset(self, pointer: str, count: int | str, type_: str = "i8") -> str:
         if count in (0, "0"):
             return pointer
@@ -146,6 +173,10 @@ class Function:
             return self.let(instruction)
         self.do(instruction)
         return ""
+
+    def copy(self, source: str, target: str, size: int | str) -> None:
+        operands = f"ptr {target}", f"ptr {source}", f"i64 {size}", "i1 false"
+        self.call("llvm.memcpy.p0.p0.i64", "void", *operands)
 
     def intrinsic(self, name: str, *args: Reg) -> Reg:
         """An LLVM intrinsic whose result is like its first operand."""
@@ -259,8 +290,7 @@ class Function:
         if isinstance(start, int) and isinstance(stop, int) and start + step >= stop:
             yield str(start)
             return
-        slot = self.slot("i64")
-        self.do(f"store i64 {start}, ptr {slot}")
+        slot = self.variable("i64", start)
         with self.forever() as done:
             counter = self.let(f"load i64, ptr {slot}")
             yield counter

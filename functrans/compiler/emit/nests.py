@@ -10,8 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial, reduce
 
-import numpy as np
-
 from functrans.compiler.emit import addressing
 from functrans.compiler.emit.addressing import Address, Place
 from functrans.compiler.emit.instructions import cast, evaluate, operate
@@ -58,9 +56,7 @@ class _Writer:
         self.shared_lanes = strategy.lanes if nest.points < INLINED_POINTS else 0
         written = {sink.buffer.root for sink in nest.sinks}
         self.in_place = any(access.buffer.root in written for access in nest.loads)
-        narrow = all(sink.value.dtype.itemsize < 8 for sink in nest.sinks)
-        #: Comparing integers as wide as the data gives masks that need no packing.
-        self.counting = np.dtype(np.int32) if narrow else INDEX
+        self.is_narrow = all(sink.value.dtype.itemsize < 8 for sink in nest.sinks)
         self.values: list[dict[Expr, Reg]] = [{} for _ in range(strategy.copies)]
         self.counters: dict[Counter, str] = {}
         #: For each open loop whose last iteration overlaps, how many of its points are repeats.
@@ -169,15 +165,13 @@ class _Writer:
         if node.op == "load":
             buffer, offset = node.info
             address = self.address_of(buffer)
-            size = addressing.guarded_size(
-                buffer, address, node.dtype, self.interior.bounds(offset)
-            )
-            return addressing.read(f, address, node.dtype, self.place(offset, copy), size)
+            guard = addressing.guard_for(buffer, address, node.dtype, self.interior.bounds(offset))
+            return addressing.read(f, address, node.dtype, self.place(offset, copy), guard)
         if node.op == "index":
             return addressing.value_at(f, self.place(node.info, copy), node.dtype)
         if node.op == "within":
             index, extent = node.info
-            dtype = self.counting if max(extent, *map(abs, bounds(index))) < 2**30 else INDEX
+            dtype = addressing.counting_dtype(self.is_narrow, extent, *bounds(index))
             return addressing.is_within(f, self.place(index, copy), extent, dtype)
         return evaluate(f, node, [values[arg] for arg in node.args], self.shared_lanes)
 
@@ -185,12 +179,13 @@ class _Writer:
         self, loops: int, copy: int, new: Reg, old: Reg, lane: int | None = None
     ) -> Reg:
         """`new`, but `old` where one of `loops` is at a point that it has already done."""
+        counting = addressing.counting_dtype(self.is_narrow, self.strategy.lanes)
         for loop, repeats in self.repeats.items():
             if loops >> loop & 1:
-                rank = literal(copy if loop != self.strategy.vector else lane or 0, self.counting)
+                rank = literal(copy if loop != self.strategy.vector else lane or 0, counting)
                 if loop == self.strategy.vector and lane is None:
-                    rank = index_vector(range(self.strategy.lanes), self.counting)
-                done = operate(self.f, "lt", rank, cast(self.f, repeats, self.counting))
+                    rank = index_vector(range(self.strategy.lanes), counting)
+                done = operate(self.f, "lt", rank, cast(self.f, repeats, counting))
                 new = operate(self.f, "select", done, old, new)
         return new
 

@@ -10,7 +10,20 @@ from functrans.compiler.emit.instructions import load, store
 from functrans.compiler.emit.ir import Function, Module
 from functrans.compiler.emit.nests import write_nest
 from functrans.compiler.schedule.steps import Buffer, Nest, Parts
+from functrans.compiler.schedule.strategy import THREADED_WORK
 from functrans.lowering.scalar import INDEX
+
+TASK = "ptr %words, i64 %begin, i64 %end"
+
+
+def run_task(
+    f: Function, task: str, words: str, units: int, work: float, watched: bool = False
+) -> str:
+    """Call a task, on threads if it has the `work` for that. The result is nonzero on success."""
+    if units > 1 and work >= THREADED_WORK:
+        operands = f"ptr {task}", f"ptr {words}", f"i64 {units}", f"i64 {int(watched)}"
+        return f.call("runtime:share", "i32", *operands)
+    return f.let(f"call i32 {task}(ptr {words}, i64 0, i64 {units})")
 
 
 def read_words(f: Function, count: int) -> list[str]:
@@ -55,10 +68,7 @@ def parts_task(module: Module, parts: Parts, callee: str) -> str:
     *arrays, arena = read_words(f, count)
     status, detail = (f.offset("%words", count + k, "i64") for k in (0, 1))
     with f.count("%begin", "%end") as piece:
-        first, last = (
-            f.let(f"udiv i64 {f.let(f'mul i64 {edge}, {parts.count}')}, {parts.pieces}")
-            for edge in (piece, f.let(f"add i64 {piece}, 1"))
-        )
+        first, last = f.part(piece, parts.pieces, parts.count)
         own = f.offset(arena, piece, f"[{parts.body.arena_bytes} x i8]")
         with f.count(first, last) as part:
             strides = (f"[{stride} x i8]" for _, stride in parts.arrays)
@@ -70,4 +80,4 @@ def parts_task(module: Module, parts: Parts, callee: str) -> str:
                     store(f, detail, load(f, f.offset(words, count, "i64"), INDEX))
                 f.leave("i32 0")
     f.do("ret i32 1")
-    return module.define("parts", f, "i32", "ptr %words, i64 %begin, i64 %end")
+    return module.define("parts", f, "i32", TASK)

@@ -1,37 +1,65 @@
-"""Keeps OpenBLAS's threads out of the way of ours.
+"""SciPy's BLAS and LAPACK: where their routines are, and keeping their threads out of our way.
 
-After a threaded call they spin for some 30 ms, on the cores that our loops need next, and if
+After a threaded call they spin for 30 ms or more, on the cores that our loops need next, and if
 another process wants a core they wait for each other a hundred times longer than they work. A
-small problem gains little from them, so it is solved with OpenBLAS held at one thread.
+small problem gains little from them, so it is solved with the library held at one thread.
 """
 
 from __future__ import annotations
 
 import ctypes
+import importlib
+from functools import partial
+from types import ModuleType
 
 from functrans.compiler.emit.ir import Function, Module
-from functrans.compiler.runtime.symbols import resolver
+from functrans.compiler.runtime.symbols import capsule_pointer, resolve, resolver
 
-#: Matrices with more elements than this are left to OpenBLAS's threads.
-SMALL_MATRIX = 640**2
+_THREAD_CONTROLS = {
+    "get": ("scipy_openblas_get_num_threads", "openblas_get_num_threads", "MKL_Get_Max_Threads"),
+    "set": ("scipy_openblas_set_num_threads", "openblas_set_num_threads", "MKL_Set_Num_Threads"),
+}
 
-#: Stands in for both functions where SciPy has another BLAS, which then manages its own threads.
-_ONE = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: 1)
+
+def _interface(library: str) -> ModuleType:
+    import scipy
+
+    if scipy.show_config(mode="dicts")["Build Dependencies"]["blas"].get("cython blas ilp64"):
+        raise RuntimeError(
+            "this SciPy was built with a 64-bit interface to BLAS (ILP64), and functrans "
+            "passes 32-bit integers. Install SciPy from PyPI or conda-forge, or build it with "
+            "-Dcython-blas-abi=lp64."
+        )
+    return importlib.import_module(f"scipy.linalg.cython_{library}")
 
 
-@resolver("openblas")
+def _routine(library: str, name: str) -> int:
+    return capsule_pointer(_interface(library).__pyx_capi__[name])
+
+
+for _library in ("blas", "lapack"):
+    resolver(_library)(partial(_routine, _library))
+
+
+@resolver("blas_threads")
 def _thread_control(verb: str) -> int:
-    from scipy.linalg import cython_blas
-
-    # The search covers the libraries that this one is linked to. SciPy's wheels add a prefix.
-    library = ctypes.CDLL(cython_blas.__file__)
-    names = (f"{prefix}openblas_{verb}_num_threads" for prefix in ("scipy_", ""))
-    function = next((library[name] for name in names if hasattr(library, name)), _ONE)
-    return ctypes.cast(function, ctypes.c_void_p).value or 0
+    # This searches just the libraries that SciPy is linked to. threadpoolctl lists NumPy's too.
+    library = ctypes.CDLL(_interface("blas").__file__)
+    for name in _THREAD_CONTROLS[verb]:
+        if hasattr(library, name):
+            return ctypes.cast(library[name], ctypes.c_void_p).value or 0
+    return resolve("runtime:one_thread")
 
 
 def define_hold(module: Module) -> None:
-    """Export `void hold_blas(get, set, int64 change)`, which counts holders up or down by one."""
+    """Export `void hold_blas(get, set, int64 change)`, which counts holders up or down by one.
+
+    `get` and `set` run under a spin lock, so they must be native. `one_thread` stands in for those
+    of another BLAS, which then manages its own threads.
+    """
+    f = Function(module)
+    f.do("ret i32 1")
+    module.export("one_thread", f, "i32", "")
     module.definitions.append("@blas = global [3 x i64] zeroinitializer")
     f = Function(module)
     lock, holders, saved = (f.offset("@blas", word, "i64") for word in range(3))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from functrans.compiler.emit.addressing import MARGIN
 from functrans.compiler.emit.ir import Function, Module
-from functrans.compiler.runtime.pool import poll_job
+from functrans.compiler.runtime.interpreter import call_function
 
 
 class Header(NamedTuple):
@@ -139,14 +139,7 @@ class _Entry:
         source = self.record(f.let("add i64 {arguments}, {results}".format(**header)))
         size = f.let(f"mul i64 {header['constants']}, 8")
         target = f.offset(self.words, header["arguments"], "ptr")
-        f.call(
-            "llvm.memcpy.p0.p0.i64",
-            "void",
-            f"ptr {target}",
-            f"ptr {source}",
-            f"i64 {size}",
-            "i1 false",
-        )
+        f.copy(source, target, size)
 
     def abandon(self, results: str) -> None:
         self.python("Py_DecRef", "void", f"ptr {results}")
@@ -215,21 +208,16 @@ class _Entry:
         state, releases = f.slot("ptr"), f.let(f"icmp ne i64 {self.header['releases_gil']}, 0")
         with f.when(releases):
             f.do(f"store ptr {self.python('PyEval_SaveThread', 'ptr')}, ptr {state}")
-        status = f.let(f"call i32 {self.header['run']}(ptr {self.words})")
+        status = f.let(f"call i32 @invoke(ptr {self.header['run']}, ptr {self.words})")
         with f.when(releases):
             self.python("PyEval_RestoreThread", "void", f"ptr {_field(f, state, 0)}")
         return status
 
     def finish(self, status: str, results: str) -> None:
         f = self.f
-        # NumPy's and SciPy's inner loops have no status. They only set an exception.
-        with f.when(f.let(f"icmp ne ptr {self.python('PyErr_Occurred', 'ptr')}, null")):
-            self.abandon(results)
         with f.when(f.let(f"icmp sgt i32 {status}, 0")):
             detail = _field(f, f.offset(self.words, self.arrays, "ptr"), 8, "i64")
-            callee = f.module.declare("python:PyObject_CallFunction", "ptr", ["ptr", "ptr", "..."])
-            operands = f"ptr {self.header['fail']}, ptr @format, i32 {status}, i64 {detail}"
-            f.let(f"call ptr (ptr, ptr, ...) {callee}({operands})")
+            call_function(f, self.header["fail"], f.let(f"zext i32 {status} to i64"), detail)
         with f.when(f.let(f"icmp ne i32 {status}, 0")):
             self.abandon(results)
         with f.when(f.let(f"icmp ne i64 {self.header['single']}, 0")):
@@ -241,10 +229,7 @@ class _Entry:
 
 def define_entry(module: Module) -> None:
     """Export `enter`."""
-    module.definitions += [
-        "@arena = internal global ptr null",
-        '@format = internal constant [3 x i8] c"iL\\00"',
-    ]
+    module.definitions.append("@arena = internal global ptr null")
     entry = _Entry(module)
     entry.take_arguments()
     entry.take_constants()
@@ -254,26 +239,3 @@ def define_entry(module: Module) -> None:
     entry.return_arena(arena)
     entry.finish(status, results)
     module.export("enter", entry.f, "ptr", "ptr %self, ptr %arguments, i64 %count")
-
-
-def define_ways_back(module: Module) -> None:
-    """Export what calls Python from a running program. Each is nonzero if Python raised.
-
-    `int32 poll()` runs signal handlers, and `int32 call_back(function, pointer)` a function.
-    """
-    for name, parameters in (("poll", ""), ("call_back", "ptr %function, ptr %pointer")):
-        f = Function(module)
-        if name == "poll":
-            poll_job(f)
-        state = f.call("python:PyGILState_Ensure", "i32")
-        if name == "poll":
-            raised = f.call("python:PyErr_CheckSignals", "i32")
-        else:
-            callee = module.declare("python:PyObject_CallFunction", "ptr", ["ptr", "ptr", "..."])
-            operands = "ptr %function, ptr getelementptr (i8, ptr @format, i64 1), ptr %pointer"
-            result = f.let(f"call ptr (ptr, ptr, ...) {callee}({operands})")
-            f.call("python:Py_DecRef", "void", f"ptr {result}")
-            raised = f.let(f"zext i1 {f.let(f'icmp eq ptr {result}, null')} to i32")
-        f.call("python:PyGILState_Release", "void", f"i32 {state}")
-        f.do(f"ret i32 {raised}")
-        module.export(name, f, "i32", parameters)

@@ -12,7 +12,7 @@ from ctypes import string_at
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from functrans.compiler.runtime import cache as disk
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side
@@ -21,6 +21,12 @@ from functrans.compiler.runtime.symbols import resolve
 #: A linker keeps 9 KB for each library that it ever loaded, and costs 150 KB itself.
 LIBRARIES_PER_LINKER = 64
 _library_numbers = itertools.count()
+
+
+class Library(Protocol):
+    """Loaded code, which lives as long as this does. It maps each export to its address."""
+
+    def __getitem__(self, name: str) -> int: ...
 
 
 @once
@@ -129,8 +135,11 @@ def cached_object_code(folder: Path, texts: Sequence[str]) -> list[bytes]:
 
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
-    """Libraries share the ownership of their linker, so an old one goes with the last of them."""
-    return _llvm().create_lljit_compiler()
+    """Libraries share the ownership of their linker, so an old one goes with the last of them.
+
+    Code must lie within 2 GiB of its constants. JITLink maps them together, and RuntimeDyld not.
+    """
+    return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
 @in_turn
@@ -139,8 +148,7 @@ def link(
     exports: Iterable[str],
     imports: Iterable[str] = (),
     given: Mapping[str, int] = {},
-) -> Any:
-    """Load object code. The result maps each export to its address, and owns the memory."""
+) -> Library:
     builder = _llvm().JITLibraryBuilder().add_current_process()
     for code in objects:
         builder.add_object_img(code)
@@ -154,7 +162,7 @@ def link(
 
 def load(
     texts: Sequence[str], exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}
-) -> Any:
+) -> Library:
     """Compile modules, or find them compiled in `folder`, and `link` them together."""
     imports = {symbol for text in texts for symbol in re.findall(r'@"(\w+:[^"]+)"', text)}
     return link(cached_object_code(folder, texts), exports, imports, given)

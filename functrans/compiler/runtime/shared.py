@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -14,8 +16,10 @@ from functrans.compiler.emit.ir import Module
 from functrans.compiler.runtime import native, pool
 from functrans.compiler.runtime.blas import define_hold
 from functrans.compiler.runtime.cache import kernel_folder
-from functrans.compiler.runtime.entry import define_entry, define_ways_back
+from functrans.compiler.runtime.entry import define_entry
+from functrans.compiler.runtime.interpreter import define_interpreter
 from functrans.compiler.runtime.locks import once
+from functrans.compiler.runtime.native import Library
 from functrans.compiler.runtime.symbols import resolve, resolver
 from functrans.compiler.schedule.strategy import THREADED_WORK
 from functrans.core.types import ArrayType
@@ -35,31 +39,51 @@ def thread_count() -> int:
     return int(setting)
 
 
-def _reset_pool(address: int, threads: int) -> None:
-    state = (ctypes.c_int64 * pool.STATE_WORDS).from_address(address)
+_EXPORTS = "enter meet invoke call_back poll_job share pool hold_blas one_thread blas".split()
+_Meet = ctypes.PYFUNCTYPE(None, ctypes.c_uint64, ctypes.py_object, ctypes.py_object)
+
+
+def _pool_state(library: Library) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * pool.STATE_WORDS).from_address(library["pool"])
+
+
+def _reset(library: Library, threads: int, main: Callable[[], int | None]) -> None:
+    """For a new process. The child of a fork has no workers, nor threads that held locks."""
+    state = _pool_state(library)
     state[:] = [0] * pool.STATE_WORDS
     state[pool.THREADS] = threads
+    ctypes.memset(library["blas"], 0, 8)
+    _Meet(library["meet"])(main(), RuntimeError, RuntimeError())
 
 
 @once
-def _library() -> Any:
+def _library() -> Library:
     threads, module = thread_count(), Module()
-    define_entry(module)
-    define_ways_back(module)
-    define_hold(module)
+    for define in (define_entry, define_interpreter, define_hold):
+        define(module)
     pool.define_pool(module, native.host().triple)
-    library = native.load(
-        [module.text()],
-        ["enter", "poll", "call_back", "hold_blas", "blas", "share", "pool"],
-        kernel_folder(),
-    )
+    library = native.load([module.text()], _EXPORTS, kernel_folder())
     # Workers may be running this code while the interpreter shuts down, so it is never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-    _reset_pool(library["pool"], threads)
-    os.register_at_fork(after_in_child=partial(_reset_pool, library["pool"], threads))
-    # A thread that the child lacks may have had the lock on OpenBLAS's setting.
-    os.register_at_fork(after_in_child=partial(ctypes.memset, library["blas"], 0, 8))
+    _reset(library, threads, lambda: threading.main_thread().ident)
+    os.register_at_fork(after_in_child=partial(_reset, library, threads, threading.get_ident))
     return library
+
+
+_pauses: list[None] = []
+
+
+@contextmanager
+def without_workers() -> Iterator[None]:
+    """Meanwhile, every program runs on its caller's thread alone."""
+    state = _pool_state(_library())
+    _pauses.append(None)
+    try:
+        state[pool.PAUSES] = len(_pauses)
+        yield
+    finally:
+        _pauses.pop()
+        state[pool.PAUSES] = len(_pauses)
 
 
 @resolver("runtime")

@@ -38,20 +38,6 @@ def _python(name: str) -> int:
     return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
 
 
-@resolver("blas")
-def _blas(name: str) -> int:
-    from scipy.linalg import cython_blas
-
-    return capsule_pointer(cython_blas.__pyx_capi__[name])
-
-
-@resolver("lapack")
-def _lapack(name: str) -> int:
-    from scipy.linalg import cython_lapack
-
-    return capsule_pointer(cython_lapack.__pyx_capi__[name])
-
-
 class _UFunc(ctypes.Structure):
     """The start of `PyUFuncObject`, from NumPy's public header ufuncobject.h."""
 

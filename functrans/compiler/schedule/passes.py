@@ -102,7 +102,7 @@ def _reals(type_: ArrayType) -> ArrayType:
 
 def _filled(buffer: Buffer, combine: str) -> Step:
     if combine == "add" and (nbytes := buffer.type.nbytes) <= CLEARED_BYTES:
-        clear = Routine(lambda frame, _, outputs: frame.clear(outputs[0], nbytes), nbytes / 32)
+        clear = Routine(lambda emitter, _, outputs: emitter.clear(outputs[0], nbytes), nbytes / 32)
         return Call(clear, [], [buffer])
     (size,), dtype = _reals(buffer.type)
     value = constant(identity(combine, dtype), dtype)
