@@ -31,7 +31,11 @@ def test_code_finds_its_constants_beside_large_arrays():
 @isolated
 def test_an_index_may_reach_further_than_its_array_is_long():
     x = np.arange(1, 101, dtype=np.float32)
-    assert ft.jit(lambda x: jnp.pad(x, (2**32 + 1000, 0)).max())(x) == 100
+    window = ft.jit(
+        lambda x, at: ft.lax.dynamic_slice(jnp.pad(x, (2**32 + 1000, 0)), (at,), (100,))
+    )
+    same(window(x, 1000), np.zeros_like(x))
+    same(window(x, 2**32 + 1000), x)
 
 
 @isolated

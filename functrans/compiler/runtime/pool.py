@@ -82,10 +82,10 @@ def _drain(module: Module) -> str:
                 status = f.let(f"call i32 {task}(ptr {words}, i64 {begin}, i64 {end})")
                 with f.when(f.let(f"icmp eq i32 {status}, 0")):
                     _set(f, _at(_FAILED), "i64 1")
+            with f.when("%is_worker"):
+                interpreter.hand_over_exception(f, _at(_EXCEPTION))
     count = f.let(f"load i64, ptr {finished}")
     with f.when(f.let(f"icmp ne i64 {count}, 0")):
-        with f.when("%is_worker"):
-            interpreter.hand_over_exception(f, _at(_EXCEPTION))
         f.let(f"atomicrmw sub ptr {_at(_UNFINISHED)}, i64 {count} acq_rel")
     f.do("ret void")
     return module.define("drain", f, "void", "i64 %thread, i1 %is_worker")
