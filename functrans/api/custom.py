@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any
+from itertools import compress, repeat
+from typing import Any, TypeAlias
 
 from functrans.api.staging import (
     Staged,
@@ -23,9 +24,9 @@ from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
 from functrans.core.closures import Closure
 from functrans.core.errors import StructureError, describe
-from functrans.core.interpret import cut, merge, partition
+from functrans.core.interpret import cut, inline, merge, partition
 from functrans.core.jaxpr import Jaxpr, Var
-from functrans.core.trace import EAGER, adopt, current_trace
+from functrans.core.trace import EAGER, Trace, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Value, is_inexact, type_of
@@ -34,22 +35,26 @@ from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
 
+Rule: TypeAlias = Callable[[Values, Values, Values], tuple[Values, Values]]
+_Finish: TypeAlias = Callable[[Values, Values], tuple[Values, Values]]
+
 
 def bind_custom(
     name: str,
     staged: Staged,
-    closure: Closure,
+    captured: Sequence[Tracer],
     operands: Values,
-    rule: Callable[[Values, Values, Values], tuple[Values, Values]],
+    rule: Rule,
     *,
     reverse: bool,
 ) -> list[Value]:
     """Apply a traced function whose JVP is `rule(closed over, primals, tangents)`.
 
+    What is closed over is what the rule has `captured`, then the function's constants.
     The rule covers the arguments. What the function closed over is differentiated as it is written.
     """
-    closed, consts = len(closure.tracers), len(staged.consts)
-    unread = [Var(x.variable.type) for x in closure.tracers]
+    closed, consts = len(captured), len(staged.consts)
+    unread = [Var(x.variable.type) for x in captured]
     body = Jaxpr([*unread, *staged.jaxpr.invars], staged.jaxpr.eqns, staged.jaxpr.outvars)
 
     def whole_rule(primals: Values, tangents: Values) -> tuple[Values, Values]:
@@ -57,17 +62,16 @@ def bind_custom(
         implicit, explicit = cut(tangents, closed + consts)
         outputs, slopes = None, [None] * len(body.outvars)
         if any(t is not None for t in explicit):
-            with closure.standing_for(primals):
-                outputs, slopes = map(
-                    list, rule(primals[: closed + consts], primals[closed + consts :], explicit)
-                )
+            outputs, slopes = map(
+                list, rule(primals[: closed + consts], primals[closed + consts :], explicit)
+            )
         if outputs is None or any(t is not None for t in implicit[closed:]):
             plain, more = jvp(body, primals, implicit + [None] * len(explicit))
             outputs = outputs or plain
             slopes = [masks.applied(masks.added(*pair)) for pair in zip(slopes, more)]
         return outputs, slopes
 
-    return CustomCall(name, body, whole_rule, reverse)(*closure.tracers, *staged.consts, *operands)
+    return CustomCall(name, body, whole_rule, reverse)(*captured, *staged.consts, *operands)
 
 
 def as_derivative(x: Any, like: Value, what: Callable[[], str]) -> Value:
@@ -79,6 +83,9 @@ def as_derivative(x: Any, like: Value, what: Callable[[], str]) -> Value:
 
 class _Call:
     """One call of a custom function: its arguments, apart and together again."""
+
+    result_structure: TreeDef
+    results: Sequence[Var]
 
     def __init__(self, subject: Subject, nondiff: Sequence[int], args: Sequence[Any]) -> None:
         self.subject = subject
@@ -102,9 +109,8 @@ class _Call:
     def everything(self, leaves: Values) -> list[Tree]:
         return merge(self.flags, self.arguments(leaves), self.settings)
 
-    def outputs(
-        self, given: Tree, structure: TreeDef, like: Sequence[Var], rule: str
-    ) -> list[Value]:
+    def outputs(self, given: Tree, rule: str) -> list[Value]:
+        structure, like = self.result_structure, self.results
         leaves = flatten_like(given, structure, lambda: f"{self.subject}: the result of {rule}")
         name = lambda k: f"{self.subject}: in {rule}, {tree.leaf_names(structure, 'result')[k]}"
         return [conform(x, var, partial(name, k)) for k, (x, var) in enumerate(zip(leaves, like))]
@@ -160,20 +166,61 @@ class _CustomFunction(Wrapper):
             lambda xs: self.fun(*call.everything(xs)), call.operands, opaque=True
         )
         call.operands = []
-        closure = Closure(self.fun, self._rules, call.settings, staged.consts)
-        rule = partial(self._differentiate, call, closure, staged.structure, staged.jaxpr.outvars)
+        call.result_structure, call.results = staged.structure, staged.jaxpr.outvars
+        captured, rule = self._rule_now(call, operands) or self._rule_later(call, staged)
         outputs = bind_custom(
-            describe(self.fun), staged, closure, operands, rule, reverse=self.reverse
+            describe(self.fun), staged, captured, operands, rule, reverse=self.reverse
         )
         return results(staged.structure, outputs)
 
-    def _differentiate(self, *context: Any) -> tuple[Values, Values]:
-        if not self._rules:
-            definer = "defvjp" if self.reverse else "defjvp"
-            raise AttributeError(f"{self._subject} has no rule yet. Give it one with .{definer}.")
-        return self._apply_rules(*context)
+    def _rule_now(self, call: _Call, operands: Values) -> tuple[list[Tracer], Rule] | None:
+        """Trace the rule, if a derivative is on its way, so that it sees what the function saw."""
+        if not (current_trace().order and self._rules and any(map(is_inexact, operands))):
+            return None
+        try:
+            with Trace(self._subject.__str__) as trace:
+                # The rule may call the function, and this derivative is then already taken.
+                trace.order -= 1
+                primals = [trace.input(x, x) for x in operands]
+                tangents = [] if self.reverse else [trace.input(x) for x in operands]
+                trace.differentiated.update(trace.inputs)
+                values, finish = self._start(self._rules, call, primals, tangents)
+                jaxpr, consts = trace.finish(values)
+        except Exception:
+            # It needs plain arrays, or else it is faulty, which matters only if it is ever used.
+            return None
+        is_traced = [type(x) is Tracer for x in consts]
+        arrays, captured = partition(is_traced, consts)
+        count, reverse = len(captured), self.reverse
 
-    _apply_rules: Callable[..., tuple[Values, Values]]
+        def rule(closed: Values, primals: Values, tangents: Values) -> tuple[Values, Values]:
+            dense = () if reverse else map(masks.instantiated, tangents, primals)
+            inputs = [*merge(is_traced, map(adopt, arrays), closed[:count]), *primals, *dense]
+            return finish([*map(adopt, inline(jaxpr, inputs))], tangents)
+
+        return captured, rule
+
+    def _rule_later(self, call: _Call, staged: Staged) -> tuple[list[Tracer], Rule]:
+        """Run the rule when it is needed, on plain arrays if nothing is compiled."""
+        closure = Closure(self.fun, self._rules, call.settings, staged.consts)
+
+        def rule(closed: Values, primals: Values, tangents: Values) -> tuple[Values, Values]:
+            if not self._rules:
+                verb = "defvjp" if self.reverse else "defjvp"
+                raise AttributeError(f"{self._subject} has no rule yet. Give it one with .{verb}.")
+            rules = closure.as_it_was(self._rules)
+            with closure.standing_for(closed):
+                dense = map(adopt, map(masks.instantiated, tangents, primals))
+                values, finish = self._start(rules, call, primals, [] if self.reverse else [*dense])
+                return finish(values, tangents)
+
+        return closure.tracers, rule
+
+    def _start(
+        self, rules: Sequence[Callable[..., Any]], call: _Call, primals: Values, tangents: Values
+    ) -> tuple[Values, _Finish]:
+        """Run the user's rule. It gives arrays, and what makes the results and tangents of them."""
+        raise NotImplementedError
 
 
 def _sum_of_shares(
@@ -201,27 +248,26 @@ class custom_jvp(_CustomFunction):
             raise TypeError(f"{self._subject}: with nondiff_argnums, use defjvp")
         self.defjvp(partial(_sum_of_shares, self, jvps))
 
-    def _apply_rules(
-        self,
-        call: _Call,
-        closure: Closure,
-        structure: TreeDef,
-        like: Sequence[Var],
-        closed: Values,
-        primals: Values,
-        tangents: Values,
-    ) -> tuple[Values, Values]:
-        tangents = [adopt(masks.instantiated(t, x)) for t, x in zip(tangents, primals)]
-        answer = self._rules[0](
+    def _start(
+        self, rules: Sequence[Callable[..., Any]], call: _Call, primals: Values, tangents: Values
+    ) -> tuple[Values, _Finish]:
+        answer = rules[0](
             *call.settings, call.arguments(primals), call.structure.unflatten(tangents)
         )
         result, slope = _pair(answer, call.subject, "the rule must return (result, tangent)")
-        slopes = flatten_like(
-            slope, structure, lambda: f"{call.subject}: the tangent from its rule"
+        given = flatten_like(
+            slope, call.result_structure, lambda: f"{call.subject}: the tangent from its rule"
         )
         what = lambda: f"{call.subject}: each tangent from its rule"
-        outputs = call.outputs(result, structure, like, "its rule")
-        return outputs, [as_derivative(t, var, what) for t, var in zip(slopes, like)]
+        outputs = call.outputs(result, "its rule")
+        slopes = [as_derivative(t, var, what) for t, var in zip(given, call.results)]
+        varies = [t is not None for t in slopes]
+
+        def finish(values: Values, tangents: Values) -> tuple[Values, Values]:
+            outputs, slopes = cut(values, len(varies))
+            return outputs, merge(varies, repeat(None), slopes)
+
+        return [*outputs, *compress(slopes, varies)], finish
 
 
 class custom_vjp(_CustomFunction):
@@ -237,37 +283,36 @@ class custom_vjp(_CustomFunction):
         """
         self._rules = (fwd, bwd)
 
-    def _apply_rules(
-        self,
-        call: _Call,
-        closure: Closure,
-        structure: TreeDef,
-        like: Sequence[Var],
-        closed: Values,
-        primals: Values,
-        tangents: Values,
-    ) -> tuple[Values, Values]:
-        (fwd, bwd), subject = self._rules, call.subject
+    def _start(
+        self, rules: Sequence[Callable[..., Any]], call: _Call, primals: Values, tangents: Values
+    ) -> tuple[Values, _Finish]:
+        fwd, bwd = rules
         result, saved = _pair(
-            fwd(*call.everything(primals)), subject, "fwd must return (result, residuals)"
+            fwd(*call.everything(primals)), call.subject, "fwd must return (result, residuals)"
         )
-        outputs = call.outputs(result, structure, like, "fwd")
+        outputs = call.outputs(result, "fwd")
         leaves, saved_structure = tree.flatten(saved)
         is_array = [type(x) is Tracer or (is_array_like(x) and not is_weak(x)) for x in leaves]
         others, arrays = partition(is_array, leaves)
         weak = list(map(is_weak, arrays))
-        # Residuals may be functions, such as a pullback, with tracers of their own.
-        hidden = Closure(closure.tracers, others, saved_structure.unflatten([0] * len(leaves)))
+        # As in JAX, `bwd` waits for the backward pass. Residuals may be functions, with tracers.
+        hidden = Closure(bwd, call.settings, others, saved_structure.unflatten([0] * len(leaves)))
 
         def backward(residuals: Values, cotangents: Values) -> Values:
             kept, held = cut([adopt(x) for x in residuals], len(weak))
             saved = saved_structure.unflatten(merge(is_array, others, map(weakened, kept, weak)))
-            cotangent = results(structure, map(masks.instantiated, cotangents, like))
-            with closure.standing_for(()), hidden.standing_for(held):
-                return self._cotangents(call, bwd(*call.settings, saved, cotangent))
+            dense = map(masks.instantiated, cotangents, call.results)
+            cotangent = results(call.result_structure, dense)
+            rule, settings, saved = hidden.as_it_was((bwd, call.settings, saved))
+            with hidden.standing_for(held):
+                return self._cotangents(call, rule(*settings, saved, cotangent))
 
-        residuals = [adopt(as_operand(x)) for x in (*arrays, *hidden.tracers)]
-        return outputs, custom_tangents(describe(self.fun), backward, residuals, tangents, outputs)
+        def finish(values: Values, tangents: Values) -> tuple[Values, Values]:
+            outputs, residuals = cut(values, len(call.results))
+            name = describe(self.fun)
+            return outputs, custom_tangents(name, backward, residuals, tangents, outputs)
+
+        return [*outputs, *(adopt(as_operand(x)) for x in (*arrays, *hidden.tracers))], finish
 
     def _cotangents(self, call: _Call, given: Any) -> Values:
         count = call.structure.num_children

@@ -119,7 +119,7 @@ class _Application:
         self.bind = lambda consts, operands: bind_custom(
             self.layer.__name__,
             Staged(body, consts, whole.structure, []),
-            Closure(),
+            [],
             operands,
             self.rule,
             reverse=True,
@@ -166,7 +166,7 @@ class _Application:
         if self.ctx._materialize:
             cotangents = list(map(masks.instantiated, cotangents, self.whole.outvars))
         with self.kept.standing_for(residuals):
-            given = self.layer.backward(
+            given = self.kept.as_it_was(self.layer.backward)(
                 self.ctx, *(x if x is None else adopt(x) for x in cotangents)
             )
             return self._gradients(given)

@@ -123,6 +123,7 @@ class Subject:
                 trace.explain = explain
             if differentiated:
                 trace.differentiated.update(trace.inputs)
+                trace.order += 1
             if opaque:
                 trace.shielded.update(trace.inputs)
             leaves, structure = tree.flatten(call(inputs))

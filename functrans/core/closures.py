@@ -1,68 +1,54 @@
-"""What a user's rule can reach. It runs later than it was called, but must see what it saw then."""
+"""What a user's rule can reach, for one that runs later than its function was called."""
 
 from __future__ import annotations
 
+import copy
 import dis
 import gc
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar
 
 import numpy as np
 
-from functrans.core.jaxpr import Jaxpr, Var
+from functrans.core.jaxpr import Jaxpr
 from functrans.core.trace import Trace, is_usable, standing_in
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 
-_OPAQUE = (np.ndarray, np.generic, str, bytes, int, float, ModuleType, Jaxpr, Trace, type(None))
+T = TypeVar("T")
+
+_OPAQUE = (Tracer, np.ndarray, ModuleType, CodeType, Jaxpr, Trace)
 
 
 class Closure:
     """Looks through closures, containers and attributes. Globals are not searched."""
 
     def __init__(self, *roots: Any) -> None:
-        found: dict[Var, Tracer] = {}
-        #: Each variable of a closure, with its function, its name and its value now.
-        self._cells: list[tuple[CellType, FunctionType, str, Any]] = []
-        seen: dict[int, Any] = {}
-        pending = list(roots)
-        while pending:
-            x = pending.pop()
-            if type(x) is Tracer:
-                if x.variable.literal is None and is_usable(x):
-                    found.setdefault(x.variable, x)
-            elif not isinstance(x, _OPAQUE) and id(x) not in seen:
-                seen[id(x)] = x
-                pending += self._variables(x) if isinstance(x, FunctionType) else _referents(x)
+        tracers, functions = {}, []
+        for level in _levels(roots):
+            tracers.update((x.variable, x) for x in level if type(x) is Tracer and is_usable(x))
+            functions += [x for x in level if type(x) is FunctionType]
         #: These become operands, so that transforms give them new values.
-        self.tracers = list(found.values())
+        self.tracers = [x for var, x in tracers.items() if var.literal is None]
+        #: Each variable of a closure, with its function, its name and its value now.
+        self._cells = [
+            (cell, function, name, _contents(cell))
+            for function in functions
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ())
+        ]
 
-    def _variables(self, function: FunctionType) -> Iterator[Any]:
-        yield from (function.__defaults__, function.__kwdefaults__)
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-            with suppress(ValueError):  # The variable has not been assigned yet.
-                self._cells.append((cell, function, name, cell.cell_contents))
-                yield cell.cell_contents
+    def standing_for(self, values: Sequence[Value]) -> AbstractContextManager[None]:
+        return standing_in(zip((x.variable for x in self.tracers), values))
 
-    @contextmanager
-    def standing_for(self, values: Sequence[Value]) -> Iterator[None]:
-        """Give the tracers these values, and variables that were since rebound their old ones."""
+    def as_it_was(self, rules: T) -> T:
+        """`rules`, or if their variables have since been rebound, copies with the old values."""
         changed = [entry for entry in self._cells if _contents(entry[0]) is not entry[3]]
         own = {id(cell) for cell, function, name, _ in changed if _assigns(function, name)}
-        rewound = [
-            (cell, _contents(cell), old) for cell, _, _, old in changed if id(cell) not in own
-        ]
-        for cell, _, old in rewound:
-            cell.cell_contents = old
-        try:
-            with standing_in(zip((x.variable for x in self.tracers), values)):
-                yield
-        finally:
-            for cell, latest, _ in rewound:
-                cell.cell_contents = latest
+        old = {id(cell): x for cell, _, _, x in changed if id(cell) not in own}
+        return _copied(rules, old) if old else rules
 
 
 def _contents(cell: CellType) -> Any:
@@ -77,21 +63,60 @@ def _assigns(function: FunctionType, name: str) -> bool:
     )
 
 
-def _referents(x: Any) -> Iterable[Any]:
-    if isinstance(x, dict):
-        yield from x.values()
-    elif isinstance(x, list | tuple | set | frozenset):
-        yield from x
-    elif isinstance(x, MethodType | staticmethod):
-        yield from (x.__func__, getattr(x, "__self__", None))
-    elif isinstance(x, partial):
-        yield from (x.func, x.args, x.keywords)
-    elif isinstance(x, type):
-        # Only a class that was defined inside a function can have closed over anything.
-        if "<locals>" in x.__qualname__:
-            yield from vars(x).values()
-    elif not type(x).__module__.startswith(("numba.", "llvmlite.")):
-        # Not by getattr, which a proxy may answer with anything. Machine code holds no tracer.
-        yield from (
-            gc.get_referents(x) if hasattr(type(x), "__slots__") or type(x).__dictoffset__ else ()
-        )
+def _is_container(kind: type) -> bool:
+    # Machine code holds no tracer.
+    is_native = str(kind.__module__).startswith(("numba.", "llvmlite."))
+    return not (is_native or issubclass(kind, (*_OPAQUE, type, FunctionType)))
+
+
+def _referents(objects: Sequence[Any]) -> list[Any]:
+    """Not by getattr, which a proxy may answer with anything."""
+    kinds = {kind: _is_container(kind) for kind in set(map(type, objects))}
+    found = gc.get_referents(*[x for x in objects if kinds[type(x)]])
+    for x in () if all(kinds.values()) else objects:
+        if type(x) is FunctionType:
+            found += (x.__defaults__, x.__kwdefaults__, *(x.__closure__ or ()))
+        elif issubclass(type(x), type) and "<locals>" in x.__qualname__:
+            # Only a class that was defined inside a function can have closed over anything.
+            found += vars(x).values()
+    return found
+
+
+def _levels(roots: Sequence[Any]) -> Iterator[list[Any]]:
+    """All that can be reached. Whole levels at a time, since they may be large."""
+    seen: dict[int, Any] = {}
+    while level := {id(x): x for x in filter(gc.is_tracked, roots) if id(x) not in seen}:
+        seen |= level
+        yield (objects := [*level.values()])
+        roots = _referents(objects)
+
+
+def _copied(root: T, old: dict[int, Any]) -> T:
+    """A copy of just what leads from `root` to the cells that `old` has other contents for."""
+    objects, holders, pending = {id(root): root}, defaultdict(list), [root]
+    while pending:
+        holder = pending.pop()
+        for x in [old[id(holder)]] if id(holder) in old else _referents([holder]):
+            holders[id(x)].append(id(holder))
+            if id(x) not in objects:
+                pending.append(objects.setdefault(id(x), x))
+    stale, leading = {}, [*old]
+    while leading:
+        if (key := leading.pop()) in objects:
+            stale[key] = objects.pop(key)
+            leading += holders[key]
+    # What is left in `objects` is its own copy. `deepcopy` does not enter functions and cells.
+    memo: dict[int, Any] = objects | {
+        k: CellType() for k, x in stale.items() if type(x) is CellType
+    }
+    for key, x in stale.items():
+        if type(x) is FunctionType:
+            cells = tuple(memo[id(cell)] for cell in x.__closure__ or ())
+            memo[key] = FunctionType(x.__code__, x.__globals__, x.__name__, None, cells)
+    for key, x in stale.items():
+        if type(x) is FunctionType:
+            defaults = copy.deepcopy((x.__defaults__, x.__kwdefaults__), memo)
+            memo[key].__defaults__, memo[key].__kwdefaults__ = defaults
+        elif type(x) is CellType:
+            memo[key].cell_contents = copy.deepcopy(old.get(key, _contents(x)), memo)
+    return copy.deepcopy(root, memo)

@@ -26,6 +26,7 @@ class Eager:
     """Outside every transform, primitives are evaluated at once."""
 
     compiling = conditional = False
+    order = 0
 
     def adopt(self, x: Value) -> Value:
         """`x` as a value of this trace, which later writes to `x` cannot change."""
@@ -121,6 +122,8 @@ class Trace:
         self.compiling: bool = compiling or self.parent.compiling
         #: Whether it is, or is inside, a branch or a loop's body, and so may never run.
         self.conditional: bool = self.parent.conditional
+        #: How many derivatives are known to be coming, from this transform and those around it.
+        self.order: int = self.parent.order
         self.active = False
         self.inputs: list[Var] = []
         self.producers: dict[Var, Equation] = {}

@@ -1,4 +1,4 @@
-"""Functions with a derivative rule of the user's. It is Python, and runs when needed."""
+"""Functions with a derivative rule of the user's."""
 
 from __future__ import annotations
 

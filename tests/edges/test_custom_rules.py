@@ -1,6 +1,7 @@
 """User-defined derivatives: `PyLayer`, `custom_jvp` and `custom_vjp`."""
 
 import math
+import types
 
 import numpy as np
 import pytest
@@ -292,3 +293,62 @@ def test_derivative_for_a_value_a_custom_vjp_closes_over_is_right_or_refused(run
         assert any(word in str(e).lower() for word in ("clos", "leak", "escap"))
     else:
         close(got, 6.0)
+
+
+GAIN = 0.0
+
+
+@pytest.mark.parametrize("style", ["custom_jvp", "custom_vjp"])
+@pytest.mark.parametrize("place", ["attribute", "entry", "global"])
+def test_a_rule_sees_its_surroundings_as_they_were_at_the_call(run, style, place):
+    layer = types.SimpleNamespace()
+    store = {"attribute": vars(layer), "entry": {}, "global": globals()}[place]
+    gain = {"attribute": lambda: layer.GAIN, "entry": lambda: store["GAIN"], "global": lambda: GAIN}
+    gain = gain[place]
+    scaled = getattr(ft, style)(lambda x: gain() * x * x)
+    if style == "custom_jvp":
+        scaled.defjvp(lambda xs, ts: (scaled(*xs), 2 * gain() * xs[0] * ts[0]))
+    else:
+        scaled.defvjp(lambda x: (scaled(x), 2 * gain() * x), lambda slope, ct: (slope * ct,))
+
+    def f(x):
+        total = 0.0
+        for store["GAIN"] in (1.0, 2.0, 3.0):
+            total += scaled(x)
+        return total
+
+    close(run(ft.value_and_grad(f))(1.0), (6.0, 12.0))
+    close(run(ft.value_and_grad(ft.grad(f)))(1.0), (12.0, 12.0))
+    close(run(ft.grad(lambda x: ft.vmap(f)(x).sum()))(np.ones(2)), [12.0, 12.0])
+
+
+def test_a_late_rule_runs_on_copies_of_the_variables_that_were_rebound():
+    seen = []
+
+    @ft.jit
+    def f(x):
+        total = 0.0
+        for k in (1.0, 2.0, 3.0):
+            scaled = ft.custom_vjp(lambda x: k * x)  # noqa: B023
+            scaled.defvjp(
+                lambda x: (scaled(x), None),  # noqa: B023
+                lambda _, ct: (seen.append(BYSTANDERS[-1]()) or k * ct,),  # noqa: B023
+            )
+            total += scaled(x)
+        BYSTANDERS.append(lambda: k)
+        return total
+
+    assert f(1.0) == 6
+    close(ft.value_and_grad(f)(1.0), (6.0, 6.0))
+    assert seen == [3.0] * 3
+
+
+BYSTANDERS = []
+
+
+def test_backward_gets_plain_cotangents_when_nothing_is_compiled():
+    log = []
+    watch = ft.custom_vjp(lambda x: x)
+    watch.defvjp(lambda x: (x, None), lambda _, ct: (log.append(ct) or ct,))
+    ft.grad(lambda x: jnp.sum(3 * watch(x)))(np.ones(2))
+    assert [ct.tolist() for ct in log] == [[3, 3]]

@@ -79,7 +79,10 @@ def _define_meet(module: Module) -> None:
     state = _thread_state(f)
     with f.forever() as found:
         word = f.offset(state, f.let("load i64, ptr @exception_word"), "ptr")
-        f.leave_unless(f.let(f"icmp ne ptr {f.let(f'load ptr, ptr {word}')}, %exception"), found)
+        held = f.let(f"load ptr, ptr {word}")
+        # Python 3.11 has the class first, and may have nothing else.
+        for marker in ("%class", "%exception"):
+            f.leave_unless(f.let(f"icmp ne ptr {held}, {marker}"), found)
         f.increase("@exception_word", 1)
     f.call("python:PyErr_Clear", "void")
     f.do("ret void")
