@@ -29,7 +29,7 @@ from functrans.primitives.reductions.totals import Max
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.broadcasting import Broadcasting
 from functrans.transforms.primitives.reshaping import Broadcast, Reshape, batched, zeros
 from functrans.transforms.reverse import transpose
 
@@ -236,7 +236,7 @@ def _hoisted(closed: ClosedJaxpr, consts: Values) -> Callable[..., list[Value]]:
         results = primitive(*(outside.get(v, v.literal) for v in eqn.invars))
         outside.update(zip(eqn.outvars, primitive.as_list(results)))
         cheap = isinstance(primitive, Reshape) or (
-            isinstance(primitive, Elementwise) and primitive.cost <= 1
+            isinstance(primitive, Broadcasting) and primitive.cost <= 1
         )
         if not eqn.invars or isinstance(primitive, Broadcast) or (cheap and variables <= patterns):
             inside.append(eqn)

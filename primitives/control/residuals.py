@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from functrans.core.jaxpr import Equation, Jaxpr, Var
 from functrans.primitives.movement.layout import Concatenate, Pad, Slice
-from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.broadcasting import Broadcasting
 from functrans.transforms.primitives.reshaping import Broadcast, Reshape, Transpose
 
 #: Stacks up to this size stay in cache, so storing them is as quick as anything.
@@ -35,10 +35,10 @@ def choose_saved(forward: Jaxpr, residuals: Sequence[Var], stacked: set[Var], le
     lowest: float = size
     best, count = list(residuals), 0
     for eqn in reversed(forward.eqns) if size * length > CACHED_BYTES else ():
-        primitive, is_cheap = eqn.primitive, isinstance(eqn.primitive, (Elementwise, *_MOVES))
+        primitive, is_cheap = eqn.primitive, isinstance(eqn.primitive, (Broadcasting, *_MOVES))
         if not is_cheap or (out := eqn.outvars[0]) not in frontier or out not in stacked:
             continue
-        if (cost := primitive.cost if isinstance(primitive, Elementwise) else 0) > 8:
+        if (cost := primitive.cost if isinstance(primitive, Broadcasting) else 0) > 8:
             continue
         del frontier[out]
         new = [

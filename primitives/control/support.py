@@ -25,7 +25,7 @@ from functrans.primitives.reductions.totals import ArgExtreme
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import Elementwise
+from functrans.transforms.primitives.broadcasting import Broadcasting
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import Broadcast, Reshape, batched, reshape
 
@@ -183,7 +183,7 @@ def is_harmless(jaxpr: Jaxpr, mapped: Flags) -> bool:
     varying = dependents(jaxpr, mapped)
     return all(
         isinstance(primitive, Broadcast | Reshape)
-        or (isinstance(primitive, Elementwise) and (outvars[0] in varying or primitive.cost <= 1))
+        or (isinstance(primitive, Broadcasting) and (outvars[0] in varying or primitive.cost <= 1))
         for primitive, _, outvars, _ in jaxpr.eqns
     )
 
