@@ -230,8 +230,8 @@ class Scatter(_Windows):
         return self(x, select(condition, updates, idle), *starts)
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
-        if (wide := self._accumulator(x, starts)) != x.dtype:
-            return tallies.added(wide, self, Gather(self.axes, self.sizes), x, updates, starts)
+        if (dtype := self._accumulator(x, starts)) != x.dtype:
+            return tallies.added(dtype, self, Gather(self.axes, self.sizes), x, updates, starts)
         # The compiler may reorder loops, but it runs any one loop in order. So all the writes
         # that can collide have to be along one axis.
         if self.combine != "set" or self._is_unique(starts):

@@ -87,7 +87,7 @@ class Contract(Primitive):
             matrices(y, self.right, batch, summed, columns),
         )
         natural = batch + rows + columns
-        wide = self._accumulator(x.dtype, *a.shape[1:], b.shape[2])
+        wide = self._accumulator(x.dtype, a.shape[1], a.shape[2], b.shape[2])
         product = a @ b if wide == x.dtype else np.matmul(a, b, dtype=wide).astype(x.dtype)
         product = product.reshape([extents[k] for k in natural])
         return product.transpose([natural.index(k) for k in self.out])
