@@ -61,3 +61,41 @@ def test_early_iterates_are_scipys_and_an_exact_step_ends_the_solve(name):
 def test_an_operator_of_the_wrong_shape_is_refused(name):
     with pytest.raises(ValueError, match=r"A\(x\) is \* with the shapes \[\(2,\)\]"):
         getattr(linalg, name)(lambda x: x[:2], np.ones(3))
+
+
+def cut_short(name, on_failure):
+    """One iteration solves for an eigenvector, but not for any other load."""
+    settings = {"restart": 1} if name == "gmres" else {}
+    solver = partial(getattr(linalg, name), maxiter=1, on_failure=on_failure, **settings)
+    return lambda b: solver(np.diag([2.0, 3, 5, 7]), b)[0]
+
+
+def test_a_failure_to_converge_is_raised_from_either_solve(name):
+    solve, easy = cut_short(name, "raise"), np.eye(4)[0]
+    pulled = ft.jit(ft.value_and_grad(lambda b, weights: solve(b) @ weights))
+    value, gradient = pulled(easy, easy)
+    close([value, *gradient], [0.5, *easy / 2])
+    with pytest.raises(np.linalg.LinAlgError, match=f"{name} .* after 1 iterations.* for x"):
+        pulled(np.ones(4), easy)
+    with pytest.raises(np.linalg.LinAlgError, match="backward solve"):
+        pulled(easy, np.ones(4))
+    with ft.disable_jit(), pytest.raises(np.linalg.LinAlgError, match="derivative of x"):
+        ft.vmap(lambda t: ft.jvp(solve, (easy,), (t,)))(np.tri(4))
+
+
+def test_a_failure_to_converge_is_nan_in_its_own_example(name):
+    solve, easy = cut_short(name, "nan"), np.eye(4)[0]
+    with ft.disable_jit():
+        found = ft.vmap(ft.grad(lambda b, w: solve(b) @ w), (None, 0))(easy, np.tri(4)[::3])
+    np.testing.assert_allclose(found, [easy / 2, np.full(4, np.nan)])
+
+
+def test_a_system_with_no_solution_never_counts_as_converged(name):
+    laplacian = 3 * np.eye(3) - 1
+    with ft.disable_jit(), pytest.raises(np.linalg.LinAlgError, match="singular"):
+        getattr(linalg, name)(laplacian / 7, np.array([1.0, 2, 4]), on_failure="raise")
+
+
+def test_an_unknown_answer_to_failure_is_refused(name):
+    with pytest.raises(ValueError, match="on_failure is 'ignore', 'nan' or 'raise', not 'warn'"):
+        cut_short(name, "warn")(np.ones(4))

@@ -3,6 +3,10 @@
 Each stops when the residual's norm is at most `max(tol * norm(b), atol)`, or after `maxiter`
 steps, and returns `(x, None)`. `M` approximates the inverse of `A`. A derivative is another solve
 to `tol`, so it is that of the exact solution, and is right only if the solver converges.
+
+`on_failure` says what a solve does if it ends short of its tolerance, be it that of the value or
+that of a derivative: "ignore" returns the last iterate, as JAX does, "nan" returns NaN, and "raise"
+raises `numpy.linalg.LinAlgError`, under `jit` too.
 """
 
 from __future__ import annotations
@@ -11,7 +15,7 @@ import itertools
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -25,6 +29,7 @@ from functrans.lax.implicit import custom_linear_solve
 from functrans.numpy.linalg import norm
 from functrans.numpy.linalg.arguments import floats, square
 from functrans.primitives.linalg.triangular import TriangularSolve
+from functrans.primitives.movement.indexing import Check
 from functrans.primitives.pointwise.arithmetic import stop_gradient
 
 __all__ = ["bicgstab", "cg", "gmres"]
@@ -32,6 +37,7 @@ __all__ = ["bicgstab", "cg", "gmres"]
 Operator: TypeAlias = Callable[[Value], Value]
 #: An iterate, its residual, and whatever else a method carries from step to step.
 State: TypeAlias = tuple[Value, ...]
+OnFailure: TypeAlias = Literal["ignore", "nan", "raise"]
 
 
 class _Space:
@@ -84,29 +90,51 @@ def _solve(
     atol: Any,
     maxiter: Any,
     M: Any,
+    on_failure: OnFailure,
 ) -> tuple[Tree, None]:
+    if on_failure not in get_args(OnFailure):
+        raise ValueError(f"{name}: on_failure is 'ignore', 'nan' or 'raise', not {on_failure!r}")
     space = _Space(name, b, A, M)
     load, precondition = space.flat(b, "b"), space.operator(M, "M")
     guess = jnp.zeros_like(load) if x0 is None else space.flat(x0, "x0")
     given, limit = stop_gradient(load), 10 * load.size if maxiter is None else maxiter
+    eps = np.finfo(space.dtype).eps
 
-    def iterate(matvec: Operator, rhs: Value) -> Value:
+    def iterate(purpose: str, matvec: Operator, rhs: Value) -> Value:
         # The guess and `atol` are in the units of `b`, so a derivative's solve takes neither.
         is_b, length = jnp.all(rhs == given), norm(rhs)
         unit = jnp.where(length == 0, 1, length)
-        goal = jnp.maximum(tol, jnp.where(is_b, atol / unit, np.finfo(rhs.dtype).eps))
+        goal = jnp.maximum(tol, jnp.where(is_b, atol / unit, eps))
         x, rhs = jnp.where(is_b & (length != 0), guess, 0) / unit, rhs / unit
         rest, step = method(matvec, precondition, rhs, residual := rhs - matvec(x), goal)
-        _, (x, residual, *_) = while_loop(
-            lambda s: (s[0] < limit) & (jnp.vdot(s[1][1], s[1][1]).real > goal**2),
+        steps, (x, residual, *_) = while_loop(
+            lambda s: (s[0] < limit) & (_squared(s[1][1]) > goal**2),
             lambda s: (s[0] + 1, step(*s[1])),
             (0, (x, residual, *rest)),
         )
-        return jnp.where(jnp.all(jnp.isfinite(residual)), x * unit, np.nan)
+        if on_failure == "ignore":
+            return jnp.where(jnp.all(jnp.isfinite(residual)), x * unit, np.nan)
+        # No tolerance can be met below rounding. And a residual that a recurrence keeps can drift
+        # far from the true one, as it does if `A` is singular.
+        converged = _squared(residual) <= jnp.maximum(goal, 64 * eps) ** 2
+        converged = converged & (norm(rhs - matvec(x)) <= goal + np.sqrt(eps))
+        if on_failure == "raise":
+            message = (
+                f"{name} had not converged after {{}} iterations, in {purpose}. Raise maxiter or "
+                "tol, or give a preconditioner M. If that does not help, A may be singular."
+            )
+            Check(range(-1, 0), np.linalg.LinAlgError, message)(jnp.where(converged, -1, steps))
+        return jnp.where(converged, x * unit, np.nan)
 
     symmetric = method is _cg and space.dtype.kind == "f"
-    x = custom_linear_solve(space.operator(A, "A"), load, iterate, iterate, symmetric)
+    forwards = partial(iterate, "the solve for x or for a derivative of x")
+    backwards = partial(iterate, "the backward solve for a gradient")
+    x = custom_linear_solve(space.operator(A, "A"), load, forwards, backwards, symmetric)
     return space.unflat(x), None
+
+
+def _squared(x: Value) -> Value:
+    return jnp.vdot(x, x).real
 
 
 def _ratio(x: Value, y: Value) -> Value:
@@ -187,9 +215,10 @@ def cg(
     atol: float = 0.0,
     maxiter: int | None = None,
     M: Any = None,
+    on_failure: OnFailure = "ignore",
 ) -> tuple[Tree, None]:
     """Conjugate gradients, for an `A` that is Hermitian and positive definite."""
-    return _solve("cg", _cg, A, b, x0, tol, atol, maxiter, M)
+    return _solve("cg", _cg, A, b, x0, tol, atol, maxiter, M, on_failure)
 
 
 def bicgstab(
@@ -201,9 +230,10 @@ def bicgstab(
     atol: float = 0.0,
     maxiter: int | None = None,
     M: Any = None,
+    on_failure: OnFailure = "ignore",
 ) -> tuple[Tree, None]:
     """Stabilised biconjugate gradients, for a general `A`. The result is NaN if it breaks down."""
-    return _solve("bicgstab", _bicgstab, A, b, x0, tol, atol, maxiter, M)
+    return _solve("bicgstab", _bicgstab, A, b, x0, tol, atol, maxiter, M, on_failure)
 
 
 def gmres(
@@ -217,6 +247,7 @@ def gmres(
     maxiter: int | None = None,
     M: Any = None,
     solve_method: str = "batched",
+    on_failure: OnFailure = "ignore",
 ) -> tuple[Tree, None]:
     """GMRES, for a general `A`. `maxiter` counts cycles of up to `restart` steps.
 
@@ -226,4 +257,4 @@ def gmres(
         raise ValueError(f"gmres: solve_method is 'batched' or 'incremental', not {solve_method!r}")
     if operator.index(restart) < 1:
         raise ValueError(f"gmres: restart must be positive, not {restart}")
-    return _solve("gmres", partial(_gmres, restart), A, b, x0, tol, atol, maxiter, M)
+    return _solve("gmres", partial(_gmres, restart), A, b, x0, tol, atol, maxiter, M, on_failure)
