@@ -9,14 +9,8 @@ import importlib
 from types import ModuleType
 
 from functrans import config, debug, errors, lax, numpy, tree, tree_util, typing
-from functrans.api.compiling import (
-    checkpoint,
-    debug_nans,
-    disable_jit,
-    explain_cache_misses,
-    jit,
-    remat,
-)
+from functrans.api.checkpointing import checkpoint, remat
+from functrans.api.compiling import jit
 from functrans.api.custom import closure_convert, custom_gradient, custom_jvp, custom_vjp
 from functrans.api.derivatives import grad, jvp, linear_transpose, linearize, value_and_grad, vjp
 from functrans.api.devices import (
@@ -34,6 +28,7 @@ from functrans.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from functrans.api.layer import PyLayer, PyLayerContext
 from functrans.api.mapping import vmap
 from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
+from functrans.api.switches import debug_nans, disable_jit, explain_cache_misses
 from functrans.core.array import Array
 from functrans.core.jaxpr import check_jaxpr
 from functrans.debug.callbacks import pure_callback

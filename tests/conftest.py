@@ -4,6 +4,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import functrans as ft
+from functrans.compiler.schedule import passes, verifying
+
+passes.observers.append(verifying.verify)
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", max_examples=20, derandomize=True, **_QUIET)

@@ -1,11 +1,10 @@
-"""`jit`, and `checkpoint`, which also traces a function without its values."""
+"""`jit`: one compiled program for each kind of call."""
 
 from __future__ import annotations
 
 import dataclasses
 import logging
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -20,13 +19,13 @@ from functrans.api.staging import (
     parameters,
     results,
     shapes_of,
-    stage_abstractly,
     strong,
 )
-from functrans.api.transformed import Wrapper, transformation
+from functrans.api.transformed import Wrapper
 from functrans.compiler.program import Program, explain_nans
 from functrans.compiler.runtime import native
 from functrans.compiler.runtime.builtin import call_with
+from functrans.compiler.schedule.printing import format_block
 from functrans.core import settings, tree
 from functrans.core.interpret import inline
 from functrans.core.settings import Setting, jit_disabled
@@ -35,24 +34,9 @@ from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
 from functrans.primitives.calls.collective import open_axes
-from functrans.primitives.calls.composite import Checkpoint, Jit
+from functrans.primitives.calls.composite import Jit
 
 _ADVICE = ". If it is a setting, list it in static_argnums or static_argnames."
-
-
-def disable_jit(disable: bool = True) -> AbstractContextManager[None]:
-    """Inside this block nothing is compiled: `jit` does nothing, and loops run on NumPy."""
-    return jit_disabled.within(disable)
-
-
-def debug_nans(enabled: bool = True) -> AbstractContextManager[None]:
-    """Inside this block, a NaN raises FloatingPointError with the line that made it."""
-    return settings.debug_nans.within(enabled)
-
-
-def explain_cache_misses(enabled: bool = True) -> AbstractContextManager[None]:
-    """Inside this block, `jit` logs a warning that says why it traces a function."""
-    return settings.explain_cache_misses.within(enabled)
 
 
 def _exact_key(value: Any) -> Any:
@@ -98,13 +82,17 @@ class Lowered:
         self._program, self._function = program, function
 
     def as_text(self, dialect: str = "llvm") -> str:
-        """The program as "llvm" IR, as this CPU's "assembly", or as the "jaxpr" that was fused."""
+        """The program at one stage: the fused "jaxpr", its "loops", "llvm" IR, or "assembly"."""
         program = self._program
-        if dialect not in ("llvm", "assembly", "jaxpr"):
-            raise ValueError(f"as_text gives 'llvm', 'assembly' or 'jaxpr', not {dialect!r}")
-        if dialect == "assembly":
-            return native.assembly(program.text, program.target)
-        return program.text if dialect == "llvm" else str(program.jaxpr)
+        stages: dict[str, Callable[[], str]] = {
+            "jaxpr": lambda: str(program.jaxpr),
+            "loops": lambda: format_block(program.block),
+            "llvm": lambda: program.text,
+            "assembly": lambda: native.assembly(program.text, program.target),
+        }
+        if dialect not in stages:
+            raise ValueError(f"as_text gives {', '.join(map(repr, stages))}, not {dialect!r}")
+        return stages[dialect]()
 
     def compile(self) -> Callable[..., Any]:
         """Compile now, rather than in the first call. The result takes no static arguments."""
@@ -308,32 +296,3 @@ def jit(
     if fun is None:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     return Compiled(fun, static_argnums, static_argnames)
-
-
-@transformation
-def checkpoint(
-    fun: Callable[..., Any],
-    *,
-    prevent_cse: bool = True,
-    policy: None = None,
-    static_argnums: int | Sequence[int] = (),
-) -> Callable[..., Any]:
-    """`fun`, but reverse mode keeps only its arguments, and recomputes the rest when it needs it.
-
-    `prevent_cse=False` permits merging the recomputation with the first run, which is never done.
-    """
-    if policy is not None:
-        raise NotImplementedError("checkpoint does not support the argument 'policy'")
-
-    def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        if current_trace() is EAGER:
-            return fun(*args, **kwargs)
-        static = {position % len(args) for position in as_tuple(static_argnums)}
-        staged, operands = stage_abstractly("checkpoint", fun, static, args, kwargs)
-        outputs = Checkpoint(staged.jaxpr)(*staged.operands(map(strong, operands)))
-        return results(staged.structure, outputs)
-
-    return checkpointed
-
-
-remat = checkpoint

@@ -29,8 +29,8 @@ from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.trace import EAGER, Trace, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
-from functrans.core.types import Value, is_inexact, type_of
-from functrans.primitives.calls.custom import CustomCall, Values, custom_tangents
+from functrans.core.types import Value, Values, is_inexact, type_of
+from functrans.primitives.calls.custom import CustomCall, custom_tangents
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert

@@ -19,8 +19,8 @@ from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.pruning import prune
 from functrans.core.trace import EAGER, Trace, adopt, current_trace, is_usable
 from functrans.core.tracer import Tracer, is_weak
-from functrans.core.types import Value, type_of
-from functrans.primitives.calls.custom import Values, custom_tangents
+from functrans.core.types import Value, Values, type_of
+from functrans.primitives.calls.custom import custom_tangents
 from functrans.transforms.primitives import masks
 
 

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from functrans.core.jaxpr import Jaxpr
+from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.trace import Trace, is_usable, standing_in
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
@@ -27,7 +27,8 @@ class Closure:
     """Looks through closures, containers and attributes. Globals are not searched."""
 
     def __init__(self, *roots: Any) -> None:
-        tracers, functions = {}, []
+        tracers: dict[Var, Tracer] = {}
+        functions = []
         for level in _levels(roots):
             tracers.update((x.variable, x) for x in level if type(x) is Tracer and is_usable(x))
             functions += [x for x in level if type(x) is FunctionType]
@@ -93,7 +94,8 @@ def _levels(roots: Sequence[Any]) -> Iterator[list[Any]]:
 
 def _copied(root: T, old: dict[int, Any]) -> T:
     """A copy of just what leads from `root` to the cells that `old` has other contents for."""
-    objects, holders, pending = {id(root): root}, defaultdict(list), [root]
+    objects: dict[int, Any] = {id(root): root}
+    holders, pending = defaultdict(list), [root]
     while pending:
         holder = pending.pop()
         for x in [old[id(holder)]] if id(holder) in old else _referents([holder]):
@@ -106,9 +108,7 @@ def _copied(root: T, old: dict[int, Any]) -> T:
             stale[key] = objects.pop(key)
             leading += holders[key]
     # What is left in `objects` is its own copy. `deepcopy` does not enter functions and cells.
-    memo: dict[int, Any] = objects | {
-        k: CellType() for k, x in stale.items() if type(x) is CellType
-    }
+    memo = objects | {key: CellType() for key, x in stale.items() if type(x) is CellType}
     for key, x in stale.items():
         if type(x) is FunctionType:
             cells = tuple(memo[id(cell)] for cell in x.__closure__ or ())

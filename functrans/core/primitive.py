@@ -6,15 +6,16 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from functrans.core import tree
 from functrans.core.errors import DifferentiationError
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.trace import current_trace
-from functrans.core.types import ArrayType, Shape, Value
+from functrans.core.trace import PartialTrace, current_trace
+from functrans.core.tracer import Tracer
+from functrans.core.types import ArrayType, Flags, Shape, Value, Values
 
 if TYPE_CHECKING:
     from functrans.lowering.plans import Operand, Plan
@@ -70,6 +71,13 @@ tree.register(
 )
 
 
+class Pruned(NamedTuple):
+    primitive: Primitive
+    #: Which of the old operands it reads, and which of the old results it gives.
+    reads: Flags
+    gives: Flags
+
+
 class Primitive:
     """Calling one binds it in the current trace. Static settings are frozen dataclass fields.
 
@@ -86,20 +94,8 @@ class Primitive:
     stops_derivatives: ClassVar[bool] = False
     #: Whether its rules understand `Masked` derivatives. For the others, masks are applied first.
     takes_masks: ClassVar[bool] = False
-
-    # Optional rules, which a subclass defines as methods.
-    #: `(*tracers)` gives an exactly equal result with less work, or None.
-    simplify: Any = None
-    #: `(*operands)` gives the result in other primitives, or None, just before compiling.
-    expand: Any = None
-    #: `(partial_trace, operands, unknown)` binds the known part and records the rest.
-    split: Any = None
-    #: `(wanted_results)` gives a smaller primitive, the operands it reads and the results it has.
-    prune: Any = None
-    #: `(total, cotangent, *operands)` adds the first operand's cotangent to a running total.
-    transpose_onto: Any = None
-    #: Marks an update of the first operand. `(condition, *operands)` makes it only on a condition.
-    update_if: Any = None
+    #: Whether the result is the first operand with a part changed, which can be done in place.
+    updates: ClassVar[bool] = False
 
     def __call__(self, *operands: Value) -> Any:
         return current_trace().bind(self, operands)
@@ -111,16 +107,16 @@ class Primitive:
         """The result on NumPy arrays, which it must not write to."""
         raise NotImplementedError
 
-    def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
+    def jvp(self, primals: Values, tangents: Values) -> tuple[Any, Any]:
         """The result and its tangent. At least one operand has a tangent."""
         out = self(*primals)
         return out, self.tangent(out, primals, tangents)
 
-    def tangent(self, out: Any, primals: Sequence[Value], tangents: Sequence[Value]) -> Any:
+    def tangent(self, out: Any, primals: Values, tangents: Values) -> Any:
         """The usual way to give `jvp`. It must be linear in the tangents."""
         raise DifferentiationError(f"{self.name} has no derivative")
 
-    def transpose(self, cotangent: Any, *operands: Value) -> Sequence[Value]:
+    def transpose(self, cotangent: Any, *operands: Value) -> Values:
         """A cotangent for each operand. Only those of the `Linear` ones are read.
 
         One that still has the shape that its operand was broadcast to is then summed.
@@ -136,6 +132,32 @@ class Primitive:
 
     def lower(self, *operands: Operand) -> Plan:
         raise NotImplementedError(f"{self.name} cannot be compiled")
+
+    # The rules that follow only save work. None means that there is nothing to save.
+
+    def simplify(self, *operands: Tracer) -> Value | None:
+        """An exactly equal result, while tracing."""
+        return None
+
+    def expand(self, *operands: Value) -> Value | None:
+        """The result in other primitives, just before compiling. `lower` is then not needed."""
+        return None
+
+    def split(self, trace: PartialTrace, operands: Values, unknown: Flags) -> Value:
+        """Bind what the known operands decide, and record the rest."""
+        return trace.record(self, operands)
+
+    def prune(self, wanted: Flags) -> Pruned | None:
+        """A primitive that has the `wanted` results, and perhaps fewer operands."""
+        return None
+
+    def transpose_onto(self, totals: Values, cotangent: Value, *operands: Value) -> Values | None:
+        """`transpose`, with each cotangent added in place to its total, which may be None."""
+        return None
+
+    def update_if(self, condition: Value, *operands: Value) -> Value:
+        """For one that `updates`: make the update only where `condition` holds."""
+        raise NotImplementedError
 
     @property
     def name(self) -> str:
@@ -173,5 +195,5 @@ class Primitive:
 class LinearPrimitive(Primitive):
     """Linear in its first operand. Any others are integers."""
 
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+    def tangent(self, out: Value, primals: Values, tangents: Values) -> Value:
         return self(tangents[0], *primals[1:])

@@ -20,8 +20,9 @@ def prune(
         primitive = eqn.primitive
         if live.isdisjoint(eqn.outvars) and not (effects and primitive.effectful):
             continue
-        if primitive.prune is not None and not live.issuperset(eqn.outvars):
-            smaller, reads, gives = primitive.prune([var in live for var in eqn.outvars])
+        used = [var in live for var in eqn.outvars]
+        if not all(used) and (pruned := primitive.prune(used)):
+            smaller, reads, gives = pruned
             invars, outs = compress(eqn.invars, reads), compress(eqn.outvars, gives)
             eqn = Equation(smaller, tuple(invars), tuple(outs), eqn.source)
         live.update(eqn.invars)

@@ -16,7 +16,7 @@ from functrans.core.pruning import prune, without_effects
 from functrans.core.settings import Setting, debug_nans
 from functrans.core.source import current_source, quote
 from functrans.core.tracer import Tracer, Unknown
-from functrans.core.types import ArrayType, Value, is_inexact, type_of
+from functrans.core.types import ArrayType, Shaped, Value, is_inexact, type_of
 
 if TYPE_CHECKING:
     from functrans.core.primitive import Primitive
@@ -151,7 +151,7 @@ class Trace:
         self._captured, self._origins, self._values = {}, {}, {}
         self._equations, self._interned, self.producers = {}, {}, {}
 
-    def input(self, like: Value, value: Value = None, *, weak: bool = False) -> Tracer:
+    def input(self, like: Shaped, value: Value = None, *, weak: bool = False) -> Tracer:
         """A new input of the type of `like`. With a `value`, Python may branch on it."""
         var = Var(type_of(like))
         self.inputs.append(var)
@@ -232,9 +232,7 @@ class Trace:
                 return self.adopt(
                     np.asarray(primitive.evaluate(*[np.asarray(v.literal) for v in invars]))[()]
                 )
-        if primitive.simplify is not None:
-            return primitive.simplify(*[Tracer(self, var) for var in invars])
-        return None
+        return primitive.simplify(*[Tracer(self, var) for var in invars])
 
     @property
     def computed(self) -> bool:
@@ -336,9 +334,7 @@ class PartialTrace(Trace):
         unknown = [type(x) is Tracer and x.recorder is self for x in operands]
         if not any(unknown):
             return self.parent.bind(primitive, operands)
-        if primitive.split is not None:
-            return primitive.split(self, operands, unknown)
-        return self.record(primitive, operands)
+        return primitive.split(self, operands, unknown)
 
     def record(self, primitive: Primitive, operands: Sequence[Value]) -> Any:
         """Bind `primitive` here, whole."""

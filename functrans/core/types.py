@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 #: An array, a NumPy scalar or a tracer. Rules treat them alike.
 Value: TypeAlias = Any
+Values: TypeAlias = Sequence[Value]
+#: One for each of some operands or results.
+Flags: TypeAlias = Sequence[bool]
 Shape: TypeAlias = tuple[int, ...]
 
 #: The dtypes that Python's numbers take when nothing else decides.
@@ -20,6 +24,16 @@ _NAMES = (
 )
 #: Maps each dtype to one object, since NumPy has equal dtypes that are distinct ("l" and "q").
 DTYPES: dict[np.dtype, np.dtype] = {np.dtype(name): np.dtype(name) for name in _NAMES.split()}
+
+
+class Shaped(Protocol):
+    """A value, or whatever stands for one: a type, a variable, an operand of a rule."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
 
 
 class ArrayType(NamedTuple):
@@ -38,7 +52,7 @@ class ArrayType(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def with_shape(self, shape: Any) -> ArrayType:
+    def with_shape(self, shape: Iterable[int]) -> ArrayType:
         return ArrayType(tuple(shape), self.dtype)
 
     def __repr__(self) -> str:
@@ -46,11 +60,11 @@ class ArrayType(NamedTuple):
         return f"{name}[{','.join(map(str, self.shape))}]"
 
 
-def type_of(x: Value) -> ArrayType:
+def type_of(x: Shaped) -> ArrayType:
     return ArrayType(x.shape, x.dtype)
 
 
-def is_inexact(x: Value) -> bool:
+def is_inexact(x: Shaped) -> bool:
     """Whether `x`, a value or a type, is of a kind that has derivatives."""
     return x.dtype.kind in "fc"
 

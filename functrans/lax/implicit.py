@@ -12,9 +12,8 @@ from functrans.core import tree
 from functrans.core.errors import StructureError
 from functrans.core.interpret import cut
 from functrans.core.tree import Tree, TreeDef
-from functrans.core.types import Value
+from functrans.core.types import Value, Values
 from functrans.primitives.calls.implicit import LinearSolve, Root
-from functrans.primitives.control.support import Values
 
 __all__ = ["custom_linear_solve", "custom_root"]
 

@@ -56,13 +56,12 @@ def pull_back(
             if not primitive.takes_masks:
                 arriving = [masks.applied(cotangent) for cotangent in arriving]
             operands = [operand(var) for var in invars]
-            if primitive.transpose_onto is not None and invars[0] in totals:
-                total = masks.applied(totals[invars[0]])
-                totals[invars[0]] = primitive.transpose_onto(total, *arriving, *operands)
-                continue
-            leaving = primitive.transpose(
-                arriving if primitive.multiple else arriving[0], *operands
-            )
+            incoming = arriving if primitive.multiple else arriving[0]
+            # An operand that stands twice has one total, which goes to its first place.
+            taken = [totals.pop(var, None) for var in invars]
+            if (leaving := primitive.transpose_onto(taken, incoming, *operands)) is None:
+                totals.update((var, x) for var, x in zip(invars, taken) if x is not None)
+                leaving = primitive.transpose(incoming, *operands)
             for var, x, cotangent in zip(invars, operands, leaving):
                 if type(x) is Linear:
                     accumulate(var, sum_to(cotangent, x.shape))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from functrans.compiler.program import compiled
 from functrans.core import tree
 from functrans.core.interpret import cut, inline, merge, partition, run, split, stage
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive
+from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive, Pruned
 from functrans.core.pruning import keep_inputs, prune, without_effects
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace
@@ -50,13 +50,13 @@ class Composite(Primitive):
     def expand(self, *operands: Value) -> list[Value]:
         return inline(self.body, operands)
 
-    def prune(self, wanted: Sequence[bool]) -> tuple[Self, list[bool], Sequence[bool]]:
+    def prune(self, wanted: Sequence[bool]) -> Pruned:
         def build() -> tuple[Jaxpr, list[bool]]:
             body, reads = prune(self.body, wanted)
             return keep_inputs(body, reads), reads
 
         body, reads = self.body.derived(("prune", *wanted), build)
-        return replace(self, body=body), reads, wanted
+        return Pruned(replace(self, body=body), reads, wanted)
 
     def around(self, body: Jaxpr, operands: Sequence[Value]) -> list[Value]:
         """Bind this primitive with another body. An output that is an input is passed by."""
@@ -64,7 +64,7 @@ class Composite(Primitive):
         computed = [var not in given and var.literal is None for var in body.outvars]
         passed = [given.get(var, var.literal) for var in partition(computed, body.outvars)[0]]
         smaller, reads, _ = replace(self, body=body).prune(computed)
-        results = smaller(*compress(operands, reads)) if smaller.body.eqns else []
+        results = smaller(*compress(operands, reads)) if smaller.jaxprs[0].eqns else []
         return merge(computed, passed, results)
 
     def _transformed(self, rule: Callable[..., Tree], *settings: Any, operands: Tree) -> Tree:
@@ -111,7 +111,9 @@ def split_by_recomputing(
     late: Sequence[bool],
 ) -> list[Value]:
     """A `split` rule that keeps no residuals: the `late` results come from a second, whole run."""
-    smaller, reads, gives = primitive.prune([not flag for flag in late])
+    pruned = primitive.prune([not flag for flag in late])
+    assert pruned
+    smaller, reads, gives = pruned
     runs_now = not all(late) or (primitive.effectful and not any(compress(unknown, reads)))
     results = trace.record(without_effects(primitive) if runs_now else primitive, operands)
     if runs_now:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,12 @@ from functrans.core.interpret import cut, inline, run, stage
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.trace import eagerly
-from functrans.core.types import ArrayType, Value, is_inexact, type_of
+from functrans.core.types import ArrayType, Value, Values, is_inexact, type_of
 from functrans.transforms.batching import batch_function
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import batched
 from functrans.transforms.reverse import transpose
-
-Values: TypeAlias = Sequence[Value]
 
 
 def _like(x: Value, value: Value) -> Value:

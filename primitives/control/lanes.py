@@ -6,21 +6,22 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Self
+from typing import cast
 
 import numpy as np
 
 from functrans.core.interpret import inline, stage
 from functrans.core.jaxpr import Jaxpr, Var
-from functrans.core.primitive import Mapped, Primitive
+from functrans.core.primitive import Mapped, Primitive, Pruned
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace, eagerly
-from functrans.core.types import ArrayType, Value, type_of
+from functrans.core.types import ArrayType, Flags, Value, Values, type_of
 from functrans.primitives.calls.collective import innermost_axis
-from functrans.primitives.control import support
+from functrans.primitives.control import reach, staging
+from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.chunks import in_chunks
+from functrans.primitives.control.reach import Reached
 from functrans.primitives.control.reversal import row
-from functrans.primitives.control.support import Flags, Values
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives.reshaping import batched
@@ -31,13 +32,13 @@ FEWEST, SMALL_EXAMPLE, SMALL_CHUNK, LARGE_CHUNK = 16, 16, 128, 32
 _inside: ContextVar[bool] = ContextVar("inside_lanes", default=False)
 
 
-def batch_loop(loop: Any, size: int, operands: Values) -> list[Value]:
+def batch_loop(loop: Loop, size: int, operands: Values) -> list[Value]:
     """The batching rule of a `loop`, which has the plain rule as `batch_whole`."""
     if size < FEWEST or _inside.get() or loop.observable or any(map(innermost_axis, loop.jaxprs)):
         return loop.batch_whole(size, *operands)
-    mapped = tuple(support.is_mapped(operands))
+    mapped = reach.is_mapped(operands)
     examples = [Var(type_of(x)) for x in operands]
-    varies = support.mapped_flags(stage(loop, *examples)[0].jaxpr, mapped)
+    varies = Reached(reach.mapped_flags(stage(loop, *examples)[0].jaxpr, mapped))
     # Each chunk would repeat the work that the examples share.
     if any(
         type_.shape and not flag
@@ -45,17 +46,17 @@ def batch_loop(loop: Any, size: int, operands: Values) -> list[Value]:
     ):
         return loop.batch_whole(size, *operands)
     values = [x.value if type(x) is Mapped else x for x in operands]
-    return support.marked(Lanes(loop, size, mapped, tuple(varies))(*values), varies)
+    return varies.marked(Lanes(loop, size, mapped, varies)(*values))
 
 
 @dataclass(frozen=True)
 class Lanes(Primitive):
     """`loop` for `size` examples. Further transforms see it as one loop over all of them."""
 
-    loop: Any = field(repr=False)
+    loop: Loop = field(repr=False)
     size: int
-    mapped: tuple[bool, ...] = field(repr=False)
-    varies: tuple[bool, ...] = field(repr=False)
+    mapped: Reached = field(repr=False)
+    varies: Reached = field(repr=False)
     multiple = True
 
     @property
@@ -70,16 +71,16 @@ class Lanes(Primitive):
     def _batched(self, size: int, operands: Values) -> list[Value]:
         token = _inside.set(True)
         try:
-            return self.loop.batch_whole(size, *support.marked(operands, self.mapped))
+            return self.loop.batch_whole(size, *self.mapped.marked(operands))
         finally:
             _inside.reset(token)
 
     def _whole(self, *operands: Value) -> list[Value]:
-        return support.with_batch(self._batched(self.size, operands), self.varies, self.size)
+        return self.varies.with_batch(self._batched(self.size, operands), self.size)
 
     def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
         if not jit_disabled.get():
-            return support.run_compiled(self, operands)
+            return staging.run_compiled(self, operands)
         with eagerly():
             return self._whole(*operands)
 
@@ -95,10 +96,15 @@ class Lanes(Primitive):
         (jaxpr, consts), _ = stage(self._whole, *[Var(type_of(x)) for x in operands])
         return batch(jaxpr, size, [*consts, *operands])
 
-    def prune(self, wanted: Flags) -> tuple[Self, Flags, Flags]:
+    def prune(self, wanted: Flags) -> Pruned:
         loop, reads, gives = self.loop.prune(wanted)
-        mapped, varies = tuple(compress(self.mapped, reads)), tuple(compress(self.varies, gives))
-        return replace(self, loop=loop, mapped=mapped, varies=varies), reads, gives
+        mapped, varies = (
+            Reached(compress(self.mapped, reads)),
+            Reached(compress(self.varies, gives)),
+        )
+        return Pruned(
+            replace(self, loop=cast(Loop, loop), mapped=mapped, varies=varies), reads, gives
+        )
 
     def expand(self, *operands: Value) -> list[Value]:
         state = max((var.type.size for var in self.loop.body.outvars), default=0)

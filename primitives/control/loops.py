@@ -12,18 +12,20 @@ from functrans.compiler.schedule.expansion import expanded
 from functrans.core import tree
 from functrans.core.interpret import cut, fixpoint, inline, merge, partition, run
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
-from functrans.core.primitive import Linear, Mapped, Primitive
+from functrans.core.primitive import Linear, Mapped, Pruned
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
-from functrans.core.types import ArrayType, Value
+from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.plans import Operand, Plan, Repeat, unrolled_axes
-from functrans.lowering.scalar import BOOL
+from functrans.lowering.scalar import BOOL, INDEX
 from functrans.primitives.calls.composite import split_by_recomputing
-from functrans.primitives.control import reversal, support
+from functrans.primitives.control import inactive, reach, reversal, staging
+from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.lanes import batch_loop
-from functrans.primitives.control.support import Flags, Values
+from functrans.primitives.control.reach import Reached
+from functrans.primitives.control.reversal import row, with_row
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.reductions.totals import Max
 from functrans.transforms.batching import batch
@@ -40,19 +42,18 @@ def repeat(
     """`while test(*state): state = step(*state)`, on trees whose types do not change."""
     leaves, structure = tree.flatten(start)
     on_leaves = lambda function: lambda *xs: tree.leaves(function(*structure.unflatten(xs)))
-    jaxprs, consts = support.stage_together([on_leaves(test), on_leaves(step)], leaves)
+    jaxprs, consts = staging.stage_together([on_leaves(test), on_leaves(step)], leaves)
     loop = While(jaxprs[0], jaxprs[1], is_expanded)
-    return structure.unflatten(support.bind_merging_carries(loop, [*consts, *leaves], len(leaves)))
+    return structure.unflatten(loop.merging_carries([*consts, *leaves]))
 
 
 @dataclass(frozen=True)
-class While(Primitive):
+class While(Loop):
     """Both jaxprs take every operand. The last operands are the carries, which `body` gives."""
 
     test: Jaxpr = field(repr=False)
     body: Jaxpr = field(repr=False)
     is_expanded: bool = field(default=False, repr=False)
-    multiple = True
 
     @property
     def jaxprs(self) -> Sequence[Jaxpr]:
@@ -65,8 +66,9 @@ class While(Primitive):
     def with_jaxprs(self, rewrite: Callable[[Jaxpr], Jaxpr]) -> Self:
         return replace(self, test=rewrite(self.test), body=rewrite(self.body))
 
-    def _settle(self, probe: Any, flags: Flags) -> list[bool]:
-        return support.settle(probe, self.body, flags, slice(self.consts, None))
+    @property
+    def carried(self) -> slice:
+        return slice(self.consts, len(self.body.invars))
 
     def result_type(self, *operands: ArrayType) -> list[ArrayType]:
         takes = self.test.in_types == self.body.in_types == list(operands)
@@ -77,37 +79,35 @@ class While(Primitive):
 
     def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
         if not jit_disabled.get():
-            return support.run_compiled(self, operands)
+            return staging.run_compiled(self, operands)
         consts, carries = cut(operands, self.consts)
         while run(self.test, consts + carries)[0]:
             carries = run(self.body, consts + carries)
         return carries
 
     def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
-        varied = self._settle(support.tangent_flags, support.given(tangents))[self.consts :]
+        varied = Reached(self.settled(reach.tangent_flags, reach.given(tangents))[self.carried])
         (consts, start), (dconsts, dstart) = cut(primals, self.consts), cut(tangents, self.consts)
 
         def step(carries: list[Value], slopes: Values) -> Tree:
-            carries, slopes = jvp(
-                self.body, consts + carries, dconsts + support.sparse(slopes, varied)
-            )
-            return carries, support.dense(slopes, carries, varied)
+            carries, slopes = jvp(self.body, consts + carries, dconsts + varied.in_place(slopes))
+            return carries, varied.tangents(slopes, carries)
 
         test = lambda carries, _: inline(self.test, consts + carries)
-        carries, slopes = repeat(test, step, start, support.dense(dstart, start, varied))
-        return carries, support.sparse(slopes, varied)
+        carries, slopes = repeat(test, step, start, varied.tangents(dstart, start))
+        return carries, varied.in_place(slopes)
 
     def split(self, trace: PartialTrace, operands: Values, unknown: Flags) -> list[Value]:
-        reached = self._settle(support.unknown_flags, unknown)
-        if support.unknown_flags(self.test, reached)[0]:
+        reached = self.settled(reach.unknown_flags, unknown)
+        if reach.unknown_flags(self.test, reached)[0]:
             return trace.record(self, operands)
         return split_by_recomputing(self, trace, operands, unknown, reached[self.consts :])
 
     def transpose(self, cotangents: Values, *operands: Value) -> Values:
-        reached = self._settle(support.unknown_flags, [type(x) is Linear for x in operands])
-        if support.unknown_flags(self.test, reached)[0]:
+        reached = self.settled(reach.unknown_flags, reach.is_linear(operands))
+        if reach.unknown_flags(self.test, reached)[0]:
             return super().transpose(cotangents)
-        (consts, start), linear = cut(operands, self.consts), reached[self.consts :]
+        (consts, start), linear = cut(operands, self.consts), Reached(reached[self.carried])
         first, carried = partition(linear, start)
         blanks = [Linear(x.shape, x.dtype) for x in carried]
 
@@ -117,8 +117,8 @@ class While(Primitive):
 
         def pull(state: Values, totals: Values, arriving: Values) -> Tree:
             inputs = consts + merge(linear, state, blanks)
-            leaving = transpose(self.body, inputs, support.sparse(arriving, linear), totals)
-            return cut(support.dense(leaving, inputs, reached), len(totals))
+            leaving = transpose(self.body, inputs, linear.in_place(arriving), totals)
+            return cut(reached.tangents(leaving, inputs), len(totals))
 
         totals, leaving = reversal.backwards(
             repeat,
@@ -127,45 +127,47 @@ class While(Primitive):
             pull,
             first,
             [zeros(x) for x in consts if type(x) is Linear],
-            support.dense(cotangents, start, linear),
+            linear.tangents(cotangents, start),
         )
-        return support.sparse([*totals, *leaving], reached)
+        return reached.in_place([*totals, *leaving])
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
         return batch_loop(self, size, operands)
 
     def batch_whole(self, size: int, *operands: Value) -> list[Value]:
-        flags = self._settle(support.mapped_flags, support.is_mapped(operands))
-        (consts, start), mapped = cut(operands, self.consts), flags[self.consts :]
-        if support.mapped_flags(self.test, flags)[0]:
-            if self.observable:
-                # A scan is made of this loop, so the module cannot be imported sooner.
-                from functrans.primitives.control.scan import one_at_a_time
-
-                return one_at_a_time(self, size, operands)
-            return list(
-                map(Mapped, self._in_lanes(size, consts, [batched(x, size) for x in start]))
-            )
-        apply = lambda jaxpr, carries: batch(jaxpr, size, consts + support.marked(carries, mapped))
+        flags = self.settled(reach.mapped_flags, reach.is_mapped(operands))
+        (consts, start), mapped = cut(operands, self.consts), Reached(flags[self.carried])
+        if reach.mapped_flags(self.test, flags)[0]:
+            each = self._in_turn if self.observable else self._in_lanes
+            return list(map(Mapped, each(size, consts, [batched(x, size) for x in start])))
+        apply = lambda jaxpr, carries: batch(jaxpr, size, consts + mapped.marked(carries))
         carries = repeat(
             lambda *carries: apply(self.test, carries),
-            lambda *carries: support.with_batch(apply(self.body, carries), mapped, size),
-            *support.with_batch(start, mapped, size),
+            lambda *carries: mapped.with_batch(apply(self.body, carries), size),
+            *mapped.with_batch(start, size),
         )
-        return support.marked(carries, mapped)
+        return mapped.marked(carries)
+
+    def _in_turn(self, size: int, consts: list[Value], start: list[Value]) -> Values:
+        def step(k: Value, stacks: Values) -> Tree:
+            own = [row(x.value, k) if type(x) is Mapped else x for x in consts]
+            ends = self(*own, *(row(stack, k) for stack in stacks))
+            return k + 1, [with_row(stack, k, end) for stack, end in zip(stacks, ends)]
+
+        return repeat(lambda k, _: k < size, step, INDEX.type(0), start)[1] if size else start
 
     def _in_lanes(self, size: int, consts: list[Value], start: list[Value]) -> Values:
         """Each example stops in its own time, and keeps its carries while the others go on."""
-        harmless = support.is_harmless(self.body, support.is_mapped(consts) + [True] * len(start))
+        harmless = inactive.is_harmless(self.body, reach.is_mapped([*consts, *map(Mapped, start)]))
 
         def running(carries: Values) -> Value:
             return batched(batch(self.test, size, [*consts, *map(Mapped, carries)])[0], size)
 
         def step(active: Value, carries: Values) -> Tree:
             inputs = [*consts, *map(Mapped, carries)]
-            inputs = inputs if harmless else support.borrow_active_lane(active, inputs)
+            inputs = inputs if harmless else inactive.borrow_active_lane(active, inputs)
             fresh = [batched(x, size) for x in batch(self.body, size, inputs)]
-            carries = [support.by_lane(active, new, old) for new, old in zip(fresh, carries)]
+            carries = [inactive.by_lane(active, new, old) for new, old in zip(fresh, carries)]
             return running(carries), carries
 
         return (
@@ -174,14 +176,14 @@ class While(Primitive):
             else start
         )
 
-    def prune(self, wanted: Flags) -> tuple[Self, Flags, Flags]:
+    def prune(self, wanted: Flags) -> Pruned:
         tested = prune(self.test)[1]
         kept = [a or b for a, b in zip(wanted, tested[self.consts :])]
         kept = fixpoint(kept, lambda kept: prune(self.body, kept)[1][self.consts :])
         body, used = prune(self.body, kept)
         reads = [a or b for a, b in zip(used, tested)][: self.consts] + kept
         smaller = replace(self, test=keep_inputs(self.test, reads), body=keep_inputs(body, reads))
-        return smaller, reads, kept
+        return Pruned(smaller, reads, kept)
 
     def expand(self, *operands: Value) -> Any:
         if self.is_expanded:

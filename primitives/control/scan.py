@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,26 +24,38 @@ from functrans.core.interpret import (
     stage,
 )
 from functrans.core.jaxpr import Equation, Jaxpr, Var
-from functrans.core.primitive import Linear, Mapped, Primitive
+from functrans.core.primitive import Linear, Mapped, Primitive, Pruned
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
-from functrans.core.types import ArrayType, Value
+from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.plans import Plan, Updates
 from functrans.lowering.scalar import INDEX
-from functrans.primitives.control import support
+from functrans.primitives.control import reach, staging
+from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
+from functrans.primitives.control.reach import Reached
 from functrans.primitives.control.residuals import choose_saved
 from functrans.primitives.control.reversal import row, with_row
-from functrans.primitives.control.support import Flags, Values
 from functrans.primitives.products.contraction import Contract
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import batched, move_axis, zeros
 from functrans.transforms.reverse import transpose
+
+
+class Role(IntEnum):
+    CONST, CARRY, ROW = range(3)
+
+
+class Input(NamedTuple):
+    """Where a variable of a scan's body comes from."""
+
+    role: Role
+    operand: Value
 
 
 def row_of(x: Value) -> Var:
@@ -78,7 +92,7 @@ class Empty(Primitive):
 
 
 @dataclass(frozen=True)
-class Scan(Primitive):
+class Scan(Loop):
     """It takes constants, carries and scanned arrays, and gives carries and stacks."""
 
     body: Jaxpr = field(repr=False)
@@ -86,7 +100,6 @@ class Scan(Primitive):
     carries: int
     length: int
     reverse: bool
-    multiple = True
 
     @property
     def jaxprs(self) -> Sequence[Jaxpr]:
@@ -95,10 +108,21 @@ class Scan(Primitive):
     def _cut(self, operands: Sequence[Any]) -> list[list[Any]]:
         return cut(operands, self.consts, self.carries)
 
-    def _settle(self, probe: Any, flags: Flags) -> list[bool]:
-        return support.settle(
-            probe, self.body, flags, slice(self.consts, self.consts + self.carries)
-        )
+    @property
+    def carried(self) -> slice:
+        return slice(self.consts, self.consts + self.carries)
+
+    def _inputs(self, operands: Values) -> list[Input]:
+        groups = zip(Role, self._cut(operands))
+        return [Input(role, x) for role, group in groups for x in group]
+
+    def _over(self, inputs: Mapping[Var, Input], jaxpr: Jaxpr) -> tuple[Self, list[Value]]:
+        """This loop around the equations of `jaxpr`, and its operands."""
+        invars = sorted(inputs, key=lambda var: inputs[var].role)
+        count = Counter(role for role, _ in inputs.values())
+        body = Jaxpr(invars, jaxpr.eqns, jaxpr.outvars)
+        scan = replace(self, body=body, consts=count[Role.CONST], carries=count[Role.CARRY])
+        return scan, [inputs[var].operand for var in invars]
 
     def _stacked(self, types: Sequence[ArrayType]) -> list[ArrayType]:
         return [type_.with_shape((self.length, *type_.shape)) for type_ in types]
@@ -109,7 +133,7 @@ class Scan(Primitive):
         (body, consts), structure = stage(step, start, rows, compiling=True)
         scan = replace(self, body=body, consts=len(consts), carries=len(tree.leaves(start)))
         operands = [*consts, *tree.leaves((start, xs))]
-        return structure.unflatten(support.bind_merging_carries(scan, operands, scan.carries))
+        return structure.unflatten(scan.merging_carries(operands))
 
     def with_jaxprs(self, rewrite: Callable[[Jaxpr], Jaxpr]) -> Self:
         return replace(self, body=rewrite(self.body))
@@ -123,7 +147,7 @@ class Scan(Primitive):
 
     def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
         if not jit_disabled.get():
-            return support.run_compiled(self, operands)
+            return staging.run_compiled(self, operands)
         consts, carries, xs = self._cut(operands)
         stacks = [np.empty(*type_) for type_ in self._stacked(self.body.out_types[self.carries :])]
         for step in range(self.length)[:: -1 if self.reverse else 1]:
@@ -135,70 +159,58 @@ class Scan(Primitive):
         return carries + stacks
 
     def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
-        varied = self._cut(self._settle(support.tangent_flags, support.given(tangents)))[1]
+        varied = Reached(self.settled(reach.tangent_flags, reach.given(tangents))[self.carried])
         (consts, start, xs), (dconsts, dstart, dxs) = self._cut(primals), self._cut(tangents)
 
         def step(carry: Tree, x: Tree) -> Tree:
-            slopes = dconsts + support.sparse(carry[1], varied) + x[1]
+            slopes = dconsts + varied.in_place(carry[1]) + x[1]
             outputs, slopes = jvp(self.body, consts + carry[0] + x[0], slopes)
             (carries, ys), (dcarries, dys) = cut(outputs, self.carries), cut(slopes, self.carries)
-            return (carries, support.dense(dcarries, carries, varied)), (
+            return (carries, varied.tangents(dcarries, carries)), (
                 ys,
                 [*map(masks.applied, dys)],
             )
 
-        first = (start, support.dense(dstart, start, varied))
+        first = (start, varied.tangents(dstart, start))
         (carries, dcarries), (ys, dys) = self._scan(step, first, (xs, dxs))
-        return carries + ys, support.sparse(dcarries, varied) + dys
+        return carries + ys, varied.in_place(dcarries) + dys
 
     def split(self, trace: PartialTrace, operands: Values, unknown: Flags) -> list[Value]:
-        unknown = self._settle(support.unknown_flags, unknown)
-        first, rest, late = split(self.body, unknown, force=self._cut(unknown)[1])
-        (consts, rest_consts), (start, rest_start), (xs, rest_xs) = map(
-            partition, self._cut(unknown), self._cut(operands)
-        )
-        known, consts = first.jaxpr, first.consts + consts
-        count = late.count(False)
+        unknown = self.settled(reach.unknown_flags, unknown)
+        (first, captured), rest, late = split(self.body, unknown, force=unknown[self.carried])
+        known, waiting = partition(unknown, self._inputs(operands))
+        sources = dict(zip(first.invars, [*(Input(Role.CONST, x) for x in captured), *known]))
+        results, residuals = cut(first.outvars, late.count(False))
+
         # A residual is stacked only if it is neither the same at every step nor a scanned row.
-        varying = dependents(known, [k >= len(consts) for k in range(len(known.invars))])
-        scanned = dict(zip(known.invars[len(consts) + len(start) :], xs))
-        stacked = varying - scanned.keys()
-        residuals, again = choose_saved(known, known.outvars[count:], stacked, self.length)
-        rest = _after(again, residuals, known.outvars[count:], rest) if again else rest
-        changes = [var in varying for var in residuals]
-        fresh = [var for var in residuals if var in stacked]
+        varying = dependents(first, [role != Role.CONST for role, _ in sources.values()])
+        stacked = varying - {var for var, (role, _) in sources.items() if role == Role.ROW}
+        saved, again = choose_saved(first, residuals, stacked, self.length)
+        rest = _after(again, saved, residuals, rest) if again else rest
+        fixed, fresh = [v for v in saved if v not in varying], [v for v in saved if v in stacked]
 
-        fixed = Jaxpr(known.invars[: len(consts)], known.eqns, partition(changes, residuals)[0])
-        invariants = inline(prune(fixed, effects=False)[0], consts)
-        forward = prune(Jaxpr(known.invars, known.eqns, [*known.outvars[:count], *fresh]))[0]
-        step = lambda carries, rows: cut(inline(forward, consts + carries + rows), len(start))
-        carries, stacks = self._scan(step, start, xs)
-        early, stacks = cut(carries + stacks, count)
-        scanned.update(zip(fresh, stacks))
+        consts = {var: x for var, (role, x) in sources.items() if role == Role.CONST}
+        before = prune(Jaxpr([*consts], first.eqns, fixed), effects=False)[0]
+        forward, inputs = self._over(sources, prune(Jaxpr((), first.eqns, results + fresh))[0])
+        sources |= {v: Input(Role.CONST, x) for v, x in zip(fixed, inline(before, consts.values()))}
+        early, stacks = cut(forward.merging_carries(inputs), len(results))
+        sources |= {var: Input(Role.ROW, x) for var, x in zip(fresh, stacks)}
 
-        saved, const_vars, carry_vars, row_vars = cut(
-            rest.invars, len(residuals), len(rest_consts), len(rest_start)
+        remaining = dict(zip(rest.invars, [*(sources[var] for var in saved), *waiting]))
+        return merge(
+            late, early, trace.record(*self._with_products_outside(trace, remaining, rest))
         )
-        invariant_vars, stacked_vars = partition(changes, saved)
-        invars = invariant_vars + const_vars + carry_vars + stacked_vars + row_vars
-        body = Jaxpr(invars, rest.eqns, rest.outvars)
-        rows = [scanned[var] for var in compress(residuals, changes)]
-        second = replace(
-            self, body=body, consts=len(invariants + rest_consts), carries=len(rest_start)
-        )
-        operands = [*invariants, *rest_consts, *rest_start, *rows, *rest_xs]
-        waiting = trace.record(*second._with_products_outside(trace, operands))
-        return merge(late, early, waiting)
 
-    def _with_products_outside(self, trace: PartialTrace, operands: Values) -> tuple[Self, Values]:
+    def _with_products_outside(
+        self, trace: PartialTrace, inputs: dict[Var, Input], body: Jaxpr
+    ) -> tuple[Self, Values]:
         """Multiply a matrix's tangent by all the rows at once, before this linear scan.
 
         Transposed, that is one product after the loop, not a pass over the matrix in each step.
         """
-        body, (consts, start, xs) = self.body, self._cut(operands)
-        matrices = set(compress(body.invars, map(trace.owns, consts)))
+        matrices = {v for v, (role, x) in inputs.items() if role == Role.CONST and trace.owns(x)}
         late = dependents(
-            body, [*map(trace.owns, consts), *(True for _ in start), *map(trace.owns, xs)]
+            body, [role == Role.CARRY or trace.owns(x) for role, x in inputs.values()]
         )
 
         def is_wide(eqn: Equation) -> bool:
@@ -210,26 +222,28 @@ class Scan(Primitive):
 
         inside, outside = partition(map(is_wide, body.eqns), body.eqns)
         if not outside or not self.length:
-            return self, operands
+            return self._over(inputs, body)
         products = [eqn.outvars[0] for eqn in outside]
         early = prune(Jaxpr(body.invars, body.eqns, products), effects=False)[0]
-        stacks = batch(early, self.length, [*consts, *start, *map(Mapped, xs)])
-        smaller = replace(self, body=Jaxpr([*body.invars, *products], inside, body.outvars))
-        return smaller, [*operands, *(batched(x, self.length) for x in stacks)]
+        whole = [Mapped(x) if role == Role.ROW else x for role, x in inputs.values()]
+        stacks = (
+            Input(Role.ROW, batched(x, self.length)) for x in batch(early, self.length, whole)
+        )
+        return self._over(inputs | dict(zip(products, stacks)), Jaxpr((), inside, body.outvars))
 
     def transpose(self, cotangents: Values, *operands: Value) -> Values:
         consts, start, xs = self._cut(operands)
         blanks = [Linear(x.shape, x.dtype) for x in start]
-        summed, stacked = ([type(x) is Linear for x in group] for group in (consts, xs))
+        summed, stacked = reach.is_linear(consts), reach.is_linear(xs)
         known_xs, linear_xs = partition(stacked, xs)
         blank_rows = [Linear(x.shape[1:], x.dtype) for x in linear_xs]
 
         def step(carry: Tree, x: Tree) -> Tree:
             inputs = consts + blanks + merge(stacked, x[0], blank_rows)
             leaving = transpose(self.body, inputs, carry[1] + x[1], onto=carry[0])
-            flags = summed + [True] * self.carries + stacked
+            flags = reach.is_linear(inputs)
             totals, carries, rows = cut(
-                support.dense(leaving, inputs, flags), len(carry[0]), self.carries
+                flags.tangents(leaving, inputs), len(carry[0]), self.carries
             )
             return (totals, carries), rows
 
@@ -237,28 +251,27 @@ class Scan(Primitive):
         first = [*map(zeros, compress(consts, summed))], [*map(masks.instantiated, arriving, start)]
         backwards = replace(self, reverse=not self.reverse)
         (totals, carries), rows = backwards._scan(step, first, (known_xs, from_stacks))
-        return support.sparse(totals, summed) + carries + support.sparse(rows, stacked)
+        return summed.in_place(totals) + carries + stacked.in_place(rows)
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
         return batch_loop(self, size, operands)
 
     def batch_whole(self, size: int, *operands: Value) -> list[Value]:
-        _, mapped, mapped_rows = self._cut(
-            self._settle(support.mapped_flags, support.is_mapped(operands))
-        )
+        reached = self.settled(reach.mapped_flags, reach.is_mapped(operands))
+        _, mapped, mapped_rows = map(Reached, self._cut(reached))
         consts, start, xs = self._cut(operands)
 
         def step(carries: Values, rows: Values) -> Tree:
-            inputs = consts + support.marked(carries, mapped) + support.marked(rows, mapped_rows)
+            inputs = consts + mapped.marked(carries) + mapped_rows.marked(rows)
             carries, ys = cut(batch(self.body, size, inputs), self.carries)
-            return support.with_batch(carries, mapped, size), ys
+            return mapped.with_batch(carries, size), ys
 
         xs = [move_axis(x.value, 0, 1) if type(x) is Mapped else x for x in xs]
-        carries, ys = self._scan(step, support.with_batch(start, mapped, size), xs)
+        carries, ys = self._scan(step, mapped.with_batch(start, size), xs)
         ys = [Mapped(move_axis(y.value, 1, 0)) if type(y) is Mapped else y for y in ys]
-        return support.marked(carries, mapped) + ys
+        return mapped.marked(carries) + ys
 
-    def prune(self, wanted: Flags) -> tuple[Self, Flags, Flags]:
+    def prune(self, wanted: Flags) -> Pruned:
         kept, stacks = cut(wanted, self.carries)
         kept = fixpoint(kept, lambda kept: self._cut(prune(self.body, kept + stacks)[1])[1])
         body, used = prune(self.body, kept + stacks)
@@ -267,7 +280,7 @@ class Scan(Primitive):
         smaller = replace(
             self, body=keep_inputs(body, reads), consts=sum(consts), carries=sum(kept)
         )
-        return smaller, reads, kept + stacks
+        return Pruned(smaller, reads, kept + stacks)
 
     def expand(self, *operands: Value) -> list[Value]:
         consts, start, xs = self._cut(operands)
@@ -288,7 +301,7 @@ class Scan(Primitive):
 
 def one_at_a_time(primitive: Primitive, size: int, operands: Values) -> list[Value]:
     """A batching rule for any primitive with several results: a loop over the examples."""
-    shared, mapped = partition(flags := support.is_mapped(operands), operands)
+    shared, mapped = partition(flags := reach.is_mapped(operands), operands)
     each = lambda *rows: primitive(*merge(flags, shared, rows))
     (body, consts), _ = stage(each, *(row_of(x.value) for x in mapped), compiling=True)
     loop = Scan(body, len(consts), carries=0, length=size, reverse=False)

@@ -17,7 +17,7 @@ import numpy as np
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.tracer import Tracer
-from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
+from functrans.core.types import ArrayType, Shape, Value, Values, broadcast_shapes
 from functrans.lowering import scalar
 from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.index import Position, lookup, within
@@ -121,11 +121,9 @@ class Gather(_Windows, LinearPrimitive):
             return x[self.slices(x, starts)]
         return x.reshape(-1)[self.offsets(x, starts)]
 
-    def transpose(self, cotangent: Value, x: Linear, *starts: Value) -> list[Value]:
-        return [self.transpose_onto(zeros(x), cotangent, x, *starts)]
-
-    def transpose_onto(self, total: Value, cotangent: Value, x: Linear, *starts: Value) -> Value:
-        return Scatter(self.axes, self.sizes, "add")(total, cotangent, *starts)
+    def transpose_onto(self, totals: Values, cotangent: Value, x: Linear, *starts: Value) -> Values:
+        total = masks.instantiated(totals[0], x)
+        return [Scatter(self.axes, self.sizes, "add")(total, cotangent, *starts)]
 
     def batch(self, size: int, x: Value, *starts: Value) -> Value:
         gather, all_starts, rank = self.over_batch(size, starts)
@@ -148,7 +146,7 @@ class Scatter(_Windows):
     combine: str
     #: The caller's promise that no two windows overlap.
     unique: bool = False
-    takes_masks = True
+    takes_masks = updates = True
 
     def result_type(self, x: ArrayType, updates: ArrayType, *starts: ArrayType) -> ArrayType:
         if updates != (expected := self.check(x, starts)):

@@ -200,7 +200,7 @@ class Contract(Primitive):
 class Panelled(Contract):
     """A contraction whose second operand is already laid out for the compiler."""
 
-    expand = simplify = None  # type: ignore[assignment]
+    expand, simplify = Primitive.expand, Primitive.simplify  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)

@@ -191,7 +191,7 @@ def reached_from(jaxprs):
             if (key := (primitive, *(var.type for var in invars))) not in seen:
                 seen.add(key)
                 pending += primitive.jaxprs
-                if primitive.expand is not None:
+                if type(primitive).expand is not Primitive.expand:
                     pending.append(stage(primitive.expand, *invars, compiling=True)[0].jaxpr)
     return {primitive for primitive, *_ in seen}
 

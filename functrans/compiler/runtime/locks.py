@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import cache, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
+
+from functrans.compiler.runtime.llvmlite_private import global_lock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,20 +22,14 @@ T = TypeVar("T")
 _turn = threading.RLock()
 
 
-def _llvmlite_lock() -> Any:
-    """llvmlite takes it around each call, even one that frees code, and has no public way to it."""
-    library = getattr(sys.modules.get("llvmlite.binding.ffi"), "lib", None)
-    return threading.RLock() if library is None else library._lock._lock
-
-
 def _release_llvmlite() -> None:
     with suppress(RuntimeError):  # This thread did not hold it.
-        _llvmlite_lock().release()
+        global_lock().release()
 
 
 # Before a fork these run last to first, which is the order in which any thread takes the locks.
 os.register_at_fork(
-    before=lambda: _llvmlite_lock().acquire(),
+    before=lambda: global_lock().acquire(),
     after_in_parent=_release_llvmlite,
     after_in_child=_release_llvmlite,
 )

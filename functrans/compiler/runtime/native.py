@@ -8,13 +8,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from ctypes import string_at
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from functrans.compiler.runtime import cache as disk
+from functrans.compiler.runtime.llvmlite_private import emit_object
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side
 from functrans.compiler.runtime.symbols import resolve
 
@@ -95,20 +95,6 @@ def _prepared(text: str, machine: Any) -> Iterator[Any]:
         yield module
 
 
-def _emit(ffi: Any, machine: Any, module: Any) -> bytes:
-    """`machine.emit_object(module)`, without the lock that lets one thread at a time into llvmlite.
-
-    LLVM itself asks only that threads share neither a context nor a machine.
-    """
-    with ffi.OutputString() as error:
-        buffer = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(machine, module, 1, error)
-        if not buffer:
-            raise RuntimeError(str(error))
-    code = string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
-    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
-    return code
-
-
 @in_turn
 def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
     """An object file for each module. They are generated side by side."""
@@ -117,7 +103,7 @@ def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
         for thread, text in enumerate(texts):
             machine = _machine(target, thread)
             module = stack.enter_context(_prepared(text, machine))
-            jobs.append(partial(_emit, _llvm().ffi, machine, module))
+            jobs.append(partial(emit_object, _llvm().ffi, machine, module))
         return side_by_side(jobs)
 
 

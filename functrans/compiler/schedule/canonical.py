@@ -1,4 +1,9 @@
-"""Puts a fused nest in its final form: no placeholders, plain indices, and the fewest loops."""
+"""Puts a fused nest in its final form: no placeholders, plain indices, and the fewest loops.
+
+    for i in 0..3, j in 0..5: y[5 i + j] = same(x[5 i + lookup(j)])
+becomes
+    for j in 0..15: y[j] = x[j]
+"""
 
 from __future__ import annotations
 
@@ -18,7 +23,7 @@ from functrans.lowering.index import (
 from functrans.lowering.scalar import Expr, in_order
 
 
-def tidy(nest: Nest) -> None:
+def canonicalize(nest: Nest) -> None:
     nest.sinks = [
         sink._replace(offset=_plain(sink.offset), value=_real(sink.value)) for sink in nest.sinks
     ]

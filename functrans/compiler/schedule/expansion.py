@@ -14,11 +14,8 @@ from functrans.core.types import Value
 
 class Expanding(Trace):
     def bind(self, primitive: Primitive, operands: Sequence[Value]) -> Any:
-        if primitive.expand is not None:
-            results = primitive.expand(*map(self.adopt, operands))
-            if results is not None:
-                return results
-        return super().bind(primitive, operands)
+        results = primitive.expand(*map(self.adopt, operands))
+        return super().bind(primitive, operands) if results is None else results
 
 
 def expanded(jaxpr: Jaxpr) -> ClosedJaxpr:

@@ -1,5 +1,9 @@
 """Fusion: decides which values are stored, and which loops compute them.
 
+    a = exp x; b = mul a y; c = sum b
+becomes
+    for i in 0..n: c[0] += exp(x[i]) * y[i]
+
 Equations are visited last to first, so that all readers of a value are known when it is reached.
 Each reader has left a request: a placeholder for the element at some position, in some nest.
 The value either answers them with its formula, which makes requests of its operands in turn, or

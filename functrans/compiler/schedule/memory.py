@@ -1,4 +1,9 @@
-"""Memory planning: drop the copies that are not needed, and fit the buffers into one arena."""
+"""Memory planning: drop the copies that are not needed, and fit the buffers into one arena.
+
+    b = copy a; b[i] = 0     where nothing reads a again
+becomes
+    a[i] = 0
+"""
 
 from __future__ import annotations
 
@@ -30,7 +35,7 @@ def plan(block: Block, reuses: Mapping[int, int], *, may_swap: bool) -> None:
     _allocate(block)
 
 
-def _lifetimes(steps: list[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
+def lifetimes(steps: list[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     for number, step in enumerate(steps):
@@ -42,7 +47,7 @@ def _lifetimes(steps: list[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]
 
 def _drop_copies(block: Block) -> None:
     """The copy of a buffer that is never read again can be that buffer."""
-    _, last = _lifetimes(block.steps)
+    _, last = lifetimes(block.steps)
     last.update((buffer.root, len(block.steps)) for buffer in block.outputs)
     kept = []
     for number, step in enumerate(block.steps):
@@ -63,7 +68,7 @@ def _deliver(block: Block, targets: list[Buffer], may_swap: bool) -> None:
     A large carry gets a new target instead, which the loop then swaps with the old one.
     """
     results = [buffer.root for buffer in block.outputs]
-    first, last = _lifetimes(block.steps)
+    first, last = lifetimes(block.steps)
     saves, moves = [], []
     for position, (result, target) in enumerate(zip(results, targets)):
         if result is target or not target.type.size:
@@ -98,7 +103,7 @@ def _in_step(step: Step, old: Buffer, new: Buffer) -> bool:
 
 def _allocate(block: Block) -> None:
     """Give each buffer the lowest place that is free throughout its life."""
-    first, last = _lifetimes(block.steps)
+    first, last = lifetimes(block.steps)
     # What long straight-line code leaves for later cannot stay in registers anyway.
     spilled = {
         buffer.root

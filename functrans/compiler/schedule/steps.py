@@ -1,4 +1,4 @@
-"""What a jaxpr becomes once it is fused: buffers, and steps that read and write them."""
+"""The loop IR, which fusion makes of a jaxpr: buffers, and steps that read and write them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from functrans.core.jaxpr import Equation
 from functrans.core.types import ArrayType
 from functrans.lowering.index import Counter, Index
 from functrans.lowering.plans import Routine
-from functrans.lowering.scalar import Expr
+from functrans.lowering.scalar import Expr, part_dtype
 
 if TYPE_CHECKING:
     from functrans.compiler.schedule.strategy import Strategy
@@ -37,6 +37,12 @@ class Buffer:
     leading: int = 0
     #: Another buffer, whose memory this one uses.
     home: Buffer | None = None
+
+    @property
+    def reals(self) -> ArrayType:
+        """Its type as it is addressed."""
+        part = part_dtype(self.type.dtype)
+        return ArrayType((self.type.nbytes // part.itemsize,), part)
 
     @property
     def root(self) -> Buffer:

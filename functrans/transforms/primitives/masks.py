@@ -15,7 +15,7 @@ import numpy as np
 
 from functrans.core.primitive import Linear, Masked
 from functrans.core.tracer import Tracer
-from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
+from functrans.core.types import ArrayType, Shape, Shaped, Value, broadcast_shapes
 from functrans.lowering import scalar
 from functrans.lowering.scalar import BOOL, Element, Expr
 from functrans.transforms.primitives import reshaping
@@ -28,7 +28,7 @@ def applied(x: Value) -> Value:
     return x.value if x.clean else select(x.mask, x.value, x.dtype.type(0))
 
 
-def instantiated(x: Value, like: Value) -> Value:
+def instantiated(x: Value, like: Shaped) -> Value:
     """`x` as a plain array, with zeros of the type of `like` for None."""
     return reshaping.zeros(like) if x is None else applied(x)
 
@@ -65,7 +65,7 @@ def chosen(condition: Value, yes: Value, no: Value) -> Value:
     return Masked(value, select(condition, a.mask, b.mask), a.clean and b.clean)
 
 
-def mask_of(x: Value, like: Value) -> Value:
+def mask_of(x: Value, like: Shaped) -> Value:
     """Where `x` may be other than zero, in the shape of `like`."""
     mask = x.mask if type(x) is Masked else np.bool_(x is not None)
     return reshaping.broadcast_to(mask, like.shape)
@@ -123,9 +123,7 @@ class Select(Broadcasting):
         """Choosing between an array and an update of it need touch only what is updated."""
         for new, old in ((yes, no), (no, yes)) if not condition.shape and yes.size > 64 else ():
             updates, x = [], new
-            while (
-                x.variable is not old.variable and (eqn := x.producer) and eqn.primitive.update_if
-            ):
+            while x.variable is not old.variable and (eqn := x.producer) and eqn.primitive.updates:
                 x, *operands = (Tracer(x.recorder, var) for var in eqn.invars)
                 updates.append((eqn.primitive, operands))
             if updates and x.variable is old.variable:

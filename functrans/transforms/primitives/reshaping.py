@@ -11,7 +11,7 @@ import numpy as np
 
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.tracer import Tracer
-from functrans.core.types import ArrayType, Shape, Value, broadcast_shapes
+from functrans.core.types import ArrayType, Shape, Shaped, Value, broadcast_shapes
 from functrans.lowering.index import flat_offset
 from functrans.lowering.plans import Alias, Map, Operand, Plan, read_broadcast
 
@@ -38,7 +38,7 @@ def full(shape: Iterable[int], value: Any, dtype: np.dtype) -> Value:
     return broadcast_to(dtype.type(value), shape)
 
 
-def zeros(like: Value) -> Value:
+def zeros(like: Shaped) -> Value:
     return full(like.shape, 0, like.dtype)
 
 

@@ -1,0 +1,38 @@
+"""`checkpoint`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from functrans.api.staging import as_tuple, results, stage_abstractly, strong
+from functrans.api.transformed import transformation
+from functrans.core.trace import EAGER, current_trace
+from functrans.primitives.calls.composite import Checkpoint
+
+
+@transformation
+def checkpoint(
+    fun: Callable[..., Any],
+    *,
+    prevent_cse: bool = True,
+    policy: None = None,
+    static_argnums: int | Sequence[int] = (),
+) -> Callable[..., Any]:
+    """`fun`, but reverse mode keeps only its arguments, and recomputes the rest when it needs it.
+
+    `prevent_cse=False` permits merging the recomputation with the first run, which is never done.
+    """
+    if policy is not None:
+        raise NotImplementedError("checkpoint does not support the argument 'policy'")
+
+    def checkpointed(*args: Any, **kwargs: Any) -> Any:
+        if current_trace() is EAGER:
+            return fun(*args, **kwargs)
+        static = {position % len(args) for position in as_tuple(static_argnums)}
+        staged, operands = stage_abstractly("checkpoint", fun, static, args, kwargs)
+        outputs = Checkpoint(staged.jaxpr)(*staged.operands(map(strong, operands)))
+        return results(staged.structure, outputs)
+
+    return checkpointed
+
+
+remat = checkpoint
