@@ -108,7 +108,8 @@ def _copied(root: T, old: dict[int, Any]) -> T:
             stale[key] = objects.pop(key)
             leading += holders[key]
     # What is left in `objects` is its own copy. `deepcopy` does not enter functions and cells.
-    memo = objects | {key: CellType() for key, x in stale.items() if type(x) is CellType}
+    memo: dict[int, Any] = {key: CellType() for key, x in stale.items() if type(x) is CellType}
+    memo = objects | memo
     for key, x in stale.items():
         if type(x) is FunctionType:
             cells = tuple(memo[id(cell)] for cell in x.__closure__ or ())
