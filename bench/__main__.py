@@ -1,61 +1,45 @@
-"""Run the benchmarks, print their tables, and save them for `python -m bench.report`."""
+"""Run measurements and print their tables. The exit status is 1 if a row or a claim failed."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from pathlib import Path
 
-from bench import (
-    bandwidth,
-    compare,
-    distributed,
-    growth,
-    held_out,
-    interop,
-    length,
-    loops,
-    memory,
-    results,
-    rivals,
-    threads,
-    uncompiled,
-)
-from bench.tables import print_each
+from bench import measurements, report
+from bench.harness.results import Run, describe_machine
 
-PARTS = {
-    "compare": compare.measure,
-    "held_out": held_out.measure,
-    "uncompiled": uncompiled.measure,
-    "memory": memory.measure,
-    "threads": threads.measure,
-    "growth": growth.measure,
-    "bandwidth": bandwidth.measure,
-    "rivals": rivals.measure,
-    "loops": loops.measure,
-    "length": length.measure,
-    "interop": interop.measure,
-    "distributed": distributed.measure,
-}
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    known = ", ".join(measurements.NAMES)
+    parser.add_argument("names", nargs="*", help=f"any of {known}; by default all")
+    how = parser.add_mutually_exclusive_group()
+    how.add_argument("--rows", nargs="+", default=[], help="run only the rows that start so")
+    how.add_argument(
+        "--record", action="store_true", help="replace these measurements' figures in the docs"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(measurements.NAMES):
+        parser.error(f"there is no measurement {min(unknown)}: choose from {known}")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    parser.add_argument("prefixes", nargs="*", help="run only the names that start so")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--output", type=Path, default=results.DEFAULT_PATH)
-    options = parser.parse_args()
-
-    run = results.Run(results.describe_machine(), [])
-    for part in options.parts:
-        if tables := print_each(PARTS[part](options.prefixes)):
-            run.tables.extend(tables)
-            # After every part, so that an interrupted run keeps what it measured.
-            run.save(options.output)
-    if not run.tables:
-        parser.error("no name starts so")
-    failures = [f"{table.title}: {failure}" for table in run.tables for failure in table.failures]
-    print(f"Saved in {options.output}. Failures: {len(failures)}", *failures, sep="\n")
+    options, every = parse(), []
+    for name in options.names or measurements.NAMES:
+        tables = []
+        for table in measurements.load(name).measure(options.rows):
+            print(table.markdown(), flush=True)
+            tables.append(table)
+        every += tables
+        if options.record:
+            # After each, so that an interrupted run keeps what it measured.
+            Run(describe_machine(), tables).save(name)
+            report.write()
+    if not every:
+        sys.exit("no row starts so")
+    failures = [f"{table.title}: {failure}" for table in every for failure in table.failures]
+    print(f"Failures: {len(failures)}", *failures, sep="\n")
     sys.exit(bool(failures))
 
 

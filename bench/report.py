@@ -1,86 +1,92 @@
-"""Write a saved run's chart and tables into docs/performance.md.
+"""Write the recorded figures into the README and docs/performance.md, and draw the chart.
 
-The page's prose stays. Whatever follows the marker is replaced.
+Only the text between a pair of markers, `<!-- NAME -->` and `<!-- end of NAME -->`, is replaced.
 """
 
 from __future__ import annotations
 
-import argparse
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from bench.harness.results import Run, recorded
+from bench.harness.tables import Table, show
+from bench.measurements.compare import FIRST_RATIO, RUN_RATIO
 
-from bench import compare
-from bench.results import DEFAULT_PATH, ROOT, Run
-from bench.tables import show
-
-MARKER = "<!-- `python -m bench.report` writes everything below this line. -->"
-PANELS = {compare.RUN_RATIO: "Run time", compare.FIRST_RATIO: "First call"}
-WIN, LOSS = "#2a78b5", "#d9622b"
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/performance.md"
+SECTION = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end of \2 -->)", re.S)
 
 
-def draw(run: Run) -> Figure:
-    """A row of panels for each set of workloads, sorted by the gain in run time."""
-    tables = [table for table in run.tables if table.title in compare.TITLES.values()]
-    if not tables:
-        raise SystemExit("the run has no table to chart: include the part `compare`")
-    heights = [len(table.rows) + 0.5 for table in tables]
-    figure = Figure((10, 0.9 + 0.22 * sum(heights) + 0.3 * len(tables)), layout="constrained")
-    grid = figure.subplots(
-        len(tables), len(PANELS), sharex=True, sharey="row", squeeze=False, height_ratios=heights
+def headline(runs: dict[str, Run]) -> str:
+    machine, tables = runs["compare"].machine, runs["compare"].tables
+    columns = [RUN_RATIO, FIRST_RATIO]
+    summary = Table("", "", ["Warm call", "First call, with compiling"])
+    for table in tables:
+        label = f"{table.title}: geometric mean of {len(table.figures(RUN_RATIO))}"
+        summary.rows[label] = [f"{show(table.mean(column))}×" for column in columns]
+    rows = {name: table for table in tables for name in table.figures(RUN_RATIO)}
+    for label, pick in [("Best", max), ("Worst", min)]:
+        name = pick(rows, key=lambda name: rows[name].figures(RUN_RATIO)[name])
+        cells = [f"{show(rows[name].figures(column)[name])}×" for column in columns]
+        summary.rows[f"{label}: `{name}`"] = cells
+    memory = runs["memory"].tables[0].mean("peak ratio")
+    return (
+        f"JAX's time over functrans's, measured side by side on {machine['Cores']} cores "
+        f"({machine['Processor'].partition(',')[0]}):\n\n{summary.grid()}\n\n"
+        f"JAX's peak memory is {memory:.1f} times functrans's, in the geometric mean.\n"
     )
-    for table, panels in zip(tables, grid):
-        runs = table.figures(compare.RUN_RATIO)
-        names = sorted(table.rows, key=lambda name: runs.get(name, 0))
-        for axes, (column, title) in zip(panels, PANELS.items()):
-            _bars(axes, names, table.figures(column))
-            axes.set_title(f"{table.title}: {title.lower()}", loc="left", fontsize=10)
-    figure.supxlabel("JAX's time over functrans's. Right of 1, functrans is faster.", fontsize=10)
-    return figure
 
 
-def _bars(axes: Axes, names: list[str], ratios: dict[str, float]) -> None:
-    values = [ratios.get(name, 1.0) for name in names]
-    colours = [WIN if value >= 1 else LOSS for value in values]
-    bars = axes.barh(names, [value - 1 for value in values], 0.7, left=1, color=colours)
-    for bar in bars:
-        bar.sticky_edges.x.clear()  # Leaves a margin left of 1 even when nothing loses.
-    axes.bar_label(bars, [show(ratios.get(name, "failed")) for name in names], padding=3, size=8)
-    axes.axvline(1, color="0.2", linewidth=0.8)
-    axes.set_xscale("log")
-    axes.xaxis.set_major_formatter("{x:g}×")
-    axes.xaxis.set_minor_formatter("")
-    axes.margins(x=0.12)
-    axes.set_ylim(-0.75, len(names) - 0.25)
-    axes.tick_params(labelsize=8)
-    axes.tick_params(axis="y", length=0)
-    axes.grid(axis="x", color="0.9")
-    axes.set_axisbelow(True)
-    axes.spines[["top", "right", "left"]].set_visible(False)
+def losses(runs: dict[str, Run]) -> str:
+    found = sorted(
+        (ratio, f"| {row} | {table.title}: {column} | {show(ratio)} |\n")
+        for run in runs.values()
+        for table in run.tables
+        for column in table.ratios
+        for row, ratio in table.figures(column).items()
+        if ratio < 1
+    )
+    return "| Row | Table and column | Ratio |\n|---|---|--:|\n" + "".join(row for _, row in found)
 
 
-def write(run: Run, page: Path) -> None:
-    chart = page.with_suffix(".svg")
-    # The same run then gives the same file.
-    with matplotlib.rc_context({"svg.hashsalt": "functrans"}):
-        draw(run).savefig(chart, metadata={"Date": None})
-    prose = page.read_text().partition(MARKER)[0] if page.exists() else "# Performance"
-    sections = [
-        f"{prose.rstrip()}\n\n{MARKER}\n\n## Results\n",
-        f"![JAX's time over functrans's for each workload, as in the tables.]({chart.name})\n",
-        "".join(f"- {key}: {value}\n" for key, value in run.machine.items()),
-        *(table.markdown() for table in run.tables),
-    ]
-    page.write_text("\n".join(sections))
+def tables(runs: dict[str, Run]) -> Iterator[str]:
+    """A method that several tables share stands once, as does the machine."""
+    usual = runs["compare"].machine
+    for name in sorted(runs, key=lambda name: name != "compare"):
+        method = None
+        for table in runs[name].tables:
+            yield table.markdown(with_method=table.method != method)
+            method = table.method
+        machine = runs[name].machine
+        unusual = [f" {key}: {value}." for key, value in machine.items() if usual.get(key) != value]
+        yield f"From `python -m bench {name}`.{''.join(unusual)}\n"
+
+
+def pages(runs: dict[str, Run]) -> dict[Path, str]:
+    """What each page should say."""
+    sections = {
+        "headline": headline(runs),
+        "losses": losses(runs),
+        "machine": "".join(f"- {key}: {value}\n" for key, value in runs["compare"].machine.items()),
+        "tables": "\n".join(tables(runs)),
+    }
+
+    def fill(match: re.Match[str]) -> str:
+        opening, name, closing = match.groups()
+        return f"{opening}\n{sections[name]}\n{closing}" if name in sections else match[0]
+
+    return {page: SECTION.sub(fill, page.read_text("utf-8")) for page in (ROOT / "README.md", PAGE)}
+
+
+def write() -> None:
+    from bench import chart  # Matplotlib is slow to import, and every worker imports this module.
+
+    runs = recorded()
+    chart.save(runs["compare"].tables, PAGE.with_suffix(".svg"))
+    for page, text in pages(runs).items():
+        page.write_text(text, "utf-8")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", nargs="?", type=Path, default=DEFAULT_PATH)
-    parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md")
-    options = parser.parse_args()
-    if not options.results.exists():
-        parser.error(f"{options.results} does not exist: run `python -m bench` first")
-    write(Run.load(options.results), options.page)
+    write()

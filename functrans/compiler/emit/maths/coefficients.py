@@ -1,4 +1,4 @@
-"""Polynomials by itemsize, constant term first. Written by bench/fit_polynomials.py."""
+"""Polynomials by itemsize, constant term first. Written by tools/fit_polynomials.py."""
 
 # fmt: off
 

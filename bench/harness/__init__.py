@@ -1,0 +1,1 @@
+"""What the measurements share: worker processes, clocks, tables and recorded results."""

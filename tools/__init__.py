@@ -1,0 +1,1 @@
+"""Programs for maintainers, each of which rewrites a generated file."""
