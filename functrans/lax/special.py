@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import enum
-import pkgutil
 from collections.abc import Sequence
 from typing import Any
 
 import functrans.numpy as jnp
+from functrans import special
 from functrans.core.types import Value
 
 __all__ = [
@@ -16,25 +16,24 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _special(name: str) -> Any:
+def _alias(f: Any) -> Any:
     def function(*operands: Any) -> Value:
-        # That package is built on this one, and is loaded when it is first used.
-        return pkgutil.resolve_name(f"functrans.scipy.special:{name}")(*operands)
+        return f(*operands)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"Elementwise, as `scipy.special.{name}`."
+    function.__name__ = function.__qualname__ = f.__name__
+    function.__doc__ = f.__doc__
     return function
 
 
-erf, erfc, erf_inv = map(_special, ("erf", "erfc", "erfinv"))
-lgamma, digamma, zeta = map(_special, ("gammaln", "digamma", "zeta"))
-igamma, igammac, betainc = map(_special, ("gammainc", "gammaincc", "betainc"))
-bessel_i0e, bessel_i1e = map(_special, ("i0e", "i1e"))
+erf, erfc, erf_inv = map(_alias, (special.erf, special.erfc, special.erfinv))
+lgamma, digamma, zeta = map(_alias, (special.gammaln, special.digamma, special.zeta))
+igamma, igammac, betainc = map(_alias, (special.gammainc, special.gammaincc, special.betainc))
+bessel_i0e, bessel_i1e = map(_alias, (special.i0e, special.i1e))
 
 
 def polygamma(m: Any, x: Any) -> Value:
     """The derivative of `digamma` of order `m`, which is a whole number of any dtype."""
-    return _special("polygamma")(jnp.asarray(m, int), x)
+    return special.polygamma(jnp.asarray(m, int), x)
 
 
 class FftType(enum.IntEnum):

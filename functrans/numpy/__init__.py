@@ -1,8 +1,6 @@
 """NumPy's functions under JAX's names, for every transform. Values and dtypes are NumPy's."""
 
-import importlib
 import sys
-from types import ModuleType
 
 from numpy import e, euler_gamma, inf, nan, newaxis, pi
 
@@ -12,9 +10,11 @@ from functrans.numpy import (
     cumulative,
     dispatch,
     dtypes,
+    fft,
     functional,
     grids,
     joining,
+    linalg,
     manipulation,
     mathematics,
     matrices,
@@ -24,6 +24,7 @@ from functrans.numpy import (
     padding,
     polynomials,
     products,
+    protocols,
     reductions,
     searching,
     sets,
@@ -85,11 +86,5 @@ __all__ += ufuncs.__all__
 __array_api_version__ = namespace.VERSIONS[-1]
 __array_namespace_info__ = namespace.NamespaceInfo
 
-
-def __getattr__(name: str) -> ModuleType:
-    if name in ("fft", "linalg"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
+protocols.COUNTERPARTS |= {"numpy": sys.modules[__name__], "numpy.fft": fft, "numpy.linalg": linalg}
 dispatch.install(sys.modules[__name__])

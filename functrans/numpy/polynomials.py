@@ -14,6 +14,7 @@ from functrans.core.trace import adopt
 from functrans.core.types import Value, broadcast_shapes
 from functrans.lowering.scalar import BOOL
 from functrans.numpy import reductions, ufuncs
+from functrans.numpy.linalg import eigvals, inv, lstsq
 from functrans.numpy.manipulation import concatenate
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.matrices import vander
@@ -138,8 +139,6 @@ def poly(seq_of_zeros: Any) -> Value:
     """The monic polynomial with these roots, or the characteristic one of a square matrix."""
     given = owned(seq_of_zeros, floating(operand(seq_of_zeros).dtype))
     if given.ndim == 2 and given.shape[0] == given.shape[1] > 0:
-        from functrans.numpy.linalg import eigvals
-
         return convert(poly(eigvals(given)), given.dtype)
     zeros = _coefficients("poly", given)
     if not zeros.size:
@@ -151,8 +150,6 @@ def poly(seq_of_zeros: Any) -> Value:
 @partial(custom_jvp, nondiff_argnums=(1,))
 @quiet
 def _roots(p: Value, skipped: int) -> Value:
-    from functrans.numpy.linalg import eigvals
-
     p, degree = owned(p)[skipped:], p.size - skipped - 1
     # Any further leading zeros go to the end, where each adds a root of exactly zero.
     places, missing = Iota(degree + 1)(), reductions.argmax(p != 0)
@@ -193,8 +190,6 @@ def polyfit(
     w: Any = None,
     cov: bool | str = False,
 ) -> Any:
-    from functrans.numpy.linalg import inv, lstsq
-
     x, y = (owned(z, floating(operand(z).dtype)) for z in (x, y))
     terms = _order("polyfit", deg) + 1
     if x.ndim != 1 or not x.size or y.ndim not in (1, 2) or len(y) != x.size:

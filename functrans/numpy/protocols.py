@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from functrans.numpy import ufunc_objects
 from functrans.numpy.operands import operand
 from functrans.primitives.linalg.matrices import hermitian
 
-_MODULES = ("numpy", "numpy.linalg", "numpy.fft", "scipy.special")
+#: Our module for each of NumPy's and SciPy's. The packages that define them enter them here.
+COUNTERPARTS: dict[str, ModuleType] = {}
 _RENAMED = {"a_min": "min", "a_max": "max"}
 _LAYOUT = ("order", "subok")
 #: Arguments that choose a memory layout or an algorithm, and that no value depends on.
@@ -40,9 +42,8 @@ def _on_plain_values(
 
 def _counterpart(module: str, function: Any) -> Any:
     """Our version of a function of NumPy or of `scipy.special`, if there is one."""
-    if module not in _MODULES:
+    if (ours := COUNTERPARTS.get(module)) is None:
         return None
-    ours = importlib.import_module(f"functrans.{module}")
     found = getattr(ours, function.__name__) if function.__name__ in ours.__all__ else None
     return None if found is function else found
 
@@ -51,7 +52,7 @@ def _counterpart(module: str, function: Any) -> Any:
 def _ufunc_counterpart(ufunc: np.ufunc) -> Any:
     module = "numpy" if getattr(np, ufunc.__name__, None) is ufunc else "scipy.special"
     # Another library's ufunc may have the name of one of SciPy's.
-    if getattr(importlib.import_module(module), ufunc.__name__, None) is not ufunc:
+    if getattr(sys.modules.get(module), ufunc.__name__, None) is not ufunc:
         return None
     return _counterpart(module, ufunc)
 

@@ -15,7 +15,7 @@ from functrans.primitives.pointwise.special import gammaln
 from functrans.random.continuous import bits, uniform
 from functrans.random.keys import AnyKey, Key, split
 from functrans.random.sampling import is_precise, result_shape, sampler, with_parameters
-from functrans.scipy.special.gammas import log_gamma_ratio
+from functrans.special.gammas import log_gamma_ratio
 
 __all__ = ["bernoulli", "binomial", "geometric", "multinomial", "poisson", "rademacher", "randint"]
 

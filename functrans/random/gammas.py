@@ -10,14 +10,14 @@ from functrans import lax
 from functrans.api.custom import custom_jvp
 from functrans.api.mapping import vmap
 from functrans.core.types import Shape, Value
-from functrans.nn import softmax
 from functrans.numpy.operands import owned
 from functrans.primitives.pointwise.saturating import logistic
 from functrans.random.continuous import exponential, maxwell, normal, uniform
 from functrans.random.discrete import rademacher
 from functrans.random.keys import AnyKey, Key, split
 from functrans.random.sampling import result_shape, sampler, with_parameters
-from functrans.scipy.special.incomplete import log_gamma_quantile_slope
+from functrans.special.incomplete import log_gamma_quantile_slope
+from functrans.special.normalized import softmax
 
 __all__ = [
     "ball",

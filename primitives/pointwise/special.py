@@ -1,6 +1,6 @@
 """Special functions that several packages use. SciPy evaluates them, and is imported only then.
 
-The rest are declared with `from_scipy` in `functrans.scipy.special`.
+The rest are declared with `from_scipy` in `functrans.special`.
 """
 
 from __future__ import annotations

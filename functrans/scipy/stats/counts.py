@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
+from functrans import special
 from functrans.core.types import Value
 from functrans.primitives.pointwise.special import power_series
-from functrans.scipy import special
-from functrans.scipy.special.gammas import log_gamma_ratio
 from functrans.scipy.stats.families import discrete, floats, nan_unless
+from functrans.special.gammas import log_gamma_ratio
 
 __all__ = ["bernoulli", "betabinom", "binom", "geom", "nbinom", "poisson"]
 

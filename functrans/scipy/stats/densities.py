@@ -6,11 +6,11 @@ import math
 from typing import Any
 
 import functrans.numpy as jnp
+from functrans import special
 from functrans.core.types import Value
 from functrans.primitives.pointwise.special import power_series
-from functrans.scipy import special
-from functrans.scipy.special.gammas import log_gamma_ratio
 from functrans.scipy.stats.families import Formula, continuous
+from functrans.special.gammas import log_gamma_ratio
 
 __all__ = [
     "beta",

@@ -6,11 +6,10 @@ import math
 from typing import Any
 
 import functrans.numpy as jnp
-from functrans import random
+from functrans import random, special
 from functrans.core import tree
 from functrans.core.types import Value
 from functrans.numpy.operands import as_shape
-from functrans.scipy import special
 from functrans.scipy.linalg import solve_triangular
 from functrans.scipy.stats.families import floats
 

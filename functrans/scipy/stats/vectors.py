@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
+from functrans import special
 from functrans.core.types import Value
 from functrans.numpy.operands import refuse
-from functrans.scipy import special
 from functrans.scipy.linalg import solve_triangular
 from functrans.scipy.stats.families import floats, namespace, nan_unless
 

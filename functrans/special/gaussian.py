@@ -10,7 +10,7 @@ from functrans.core.types import Value
 from functrans.numpy.operands import inexact
 from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.special import erfcx_shortfall, from_scipy
-from functrans.scipy.special.operands import apply
+from functrans.special.operands import apply
 
 __all__ = [
     "dawsn",

@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
-from functrans import lax
+from functrans.api.control.loops import fori_loop
 from functrans.api.derivatives import jvp
 from functrans.core.types import Value
+from functrans.primitives.pointwise.arithmetic import stop_gradient
 from functrans.primitives.pointwise.special import digamma, from_scipy, gammaln
-from functrans.scipy.special.gammas import betaln, digamma_rise
-from functrans.scipy.special.operands import apply
+from functrans.special.gammas import betaln, digamma_rise
+from functrans.special.operands import apply
 
 __all__ = ["betainc", "betaincc", "gammainc", "gammaincc"]
 
@@ -28,11 +29,11 @@ _LARGEST_SHAPE = 1e10
 
 def _from_the_bottom(level: Callable[[Value, Value], Value], shape: Value) -> Value:
     """`level(1, level(2, ...))`, deep enough to converge for every element of `shape`."""
-    feasible = lax.stop_gradient(shape) <= _LARGEST_SHAPE
-    largest = jnp.max(jnp.where(feasible, lax.stop_gradient(shape), 0), initial=0)
+    feasible = stop_gradient(shape) <= _LARGEST_SHAPE
+    largest = jnp.max(jnp.where(feasible, stop_gradient(shape), 0), initial=0)
     depth = jnp.asarray(45 + 10 * jnp.sqrt(largest), int)
     step = lambda done, below: level(jnp.asarray(depth - done, shape.dtype), below)
-    return lax.fori_loop(0, depth, step, jnp.where(feasible, jnp.zeros_like(shape), jnp.nan))
+    return fori_loop(0, depth, step, jnp.where(feasible, jnp.zeros_like(shape), jnp.nan))
 
 
 def _in_float64(*values: Value) -> list[Value]:
@@ -72,7 +73,7 @@ def _gammainc_by_a(a: Value, x: Value) -> Value:
 
 def _flat_at(slope: Value, at_an_end: Value, x: Value) -> Value:
     """Zero at the ends of x's range. The mixed derivative may not be, so it is made infinite."""
-    steep_zero = jnp.sqrt(jnp.where(jnp.isinf(x), 0, x - lax.stop_gradient(x)))
+    steep_zero = jnp.sqrt(jnp.where(jnp.isinf(x), 0, x - stop_gradient(x)))
     return jnp.where(at_an_end, steep_zero, slope)
 
 

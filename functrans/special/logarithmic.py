@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import functrans.numpy as jnp
-from functrans import nn
 from functrans.core.types import Value
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Expr, maths
@@ -14,7 +13,8 @@ from functrans.numpy.operands import Axes, inexact
 from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.saturating import logistic
 from functrans.primitives.pointwise.special import from_scipy, power_series, quotient
-from functrans.scipy.special.operands import apply
+from functrans.special import normalized
+from functrans.special.operands import apply
 
 __all__ = [
     "boxcox",
@@ -99,17 +99,17 @@ _expi = from_scipy("expi", lambda t, out, x: t * (jnp.exp(x) / x), kinds="fc")
 _expn = from_scipy("expn", None, _expn_by_x)
 _spence = from_scipy("spence", _spence_slope)
 
-logsumexp = nn.logsumexp
+logsumexp = normalized.logsumexp
 
 
 def softmax(x: Any, /, *, axis: Axes = None) -> Value:
     """`exp(x)` over its sum along `axis`, which is every axis unless it is given."""
-    return nn.softmax(x, axis)
+    return normalized.softmax(x, axis)
 
 
 def log_softmax(x: Any, /, *, axis: Axes = None) -> Value:
     """The logarithm of `softmax`."""
-    return nn.log_softmax(x, axis)
+    return normalized.log_softmax(x, axis)
 
 
 def expit(x: Any) -> Value:

@@ -13,7 +13,7 @@ from functrans.core.types import Value
 from functrans.numpy.operands import inexact, operand, refuse
 from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.special import BERNOULLI, from_scipy, power_series
-from functrans.scipy.special.operands import apply
+from functrans.special.operands import apply
 
 __all__ = [
     "bernoulli",

@@ -10,7 +10,7 @@ from functrans.core.types import Value
 from functrans.numpy.operands import inexact
 from functrans.primitives.pointwise.elementary import Function
 from functrans.primitives.pointwise.special import from_scipy, power_series
-from functrans.scipy.special.operands import apply
+from functrans.special.operands import apply
 
 __all__ = ["hyp1f1", "hyp2f1", "i0", "i0e", "i1", "i1e"]
 
