@@ -6,7 +6,7 @@ from functrans.core.array import as_operand
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import WEAK_DTYPES, Value
-from functrans.primitives.movement.indexing import Check
+from functrans.primitives.calls.checks import Check
 from functrans.transforms.primitives.elementwise import convert
 
 

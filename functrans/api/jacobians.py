@@ -14,7 +14,8 @@ from functrans.core.jaxpr import Var
 from functrans.core.primitive import Mapped
 from functrans.core.trace import adopt
 from functrans.core.types import Value, type_of
-from functrans.primitives.movement.layout import iota, take_range
+from functrans.primitives.movement.counting import iota
+from functrans.primitives.movement.layout import take_range
 from functrans.transforms.batching import batch
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert

@@ -19,7 +19,7 @@ from functrans.core.trace import adopt
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value
 from functrans.primitives.calls.collective import naming
-from functrans.primitives.movement.layout import iota
+from functrans.primitives.movement.counting import iota
 from functrans.transforms.batching import batch
 from functrans.transforms.primitives.reshaping import batched, move_axis
 

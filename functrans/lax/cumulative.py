@@ -10,7 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy.operands import inexact, operand
-from functrans.primitives.movement.layout import iota, shift
+from functrans.primitives.movement.counting import iota
+from functrans.primitives.movement.layout import shift
 from functrans.primitives.reductions.cumulative import Cumulative, Recurrence
 
 __all__ = ["cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"]

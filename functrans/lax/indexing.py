@@ -15,8 +15,9 @@ from functrans.core.trace import adopt
 from functrans.core.types import Shape, Value
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import operands as admit
+from functrans.primitives.movement.counting import iota
 from functrans.primitives.movement.indexing import Gather, Scatter
-from functrans.primitives.movement.layout import iota, take_range, take_ranges
+from functrans.primitives.movement.layout import take_range, take_ranges
 from functrans.primitives.movement.windows import shifted_into
 from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives.reshaping import reshape, transpose

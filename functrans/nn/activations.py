@@ -12,7 +12,8 @@ import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy import tanh
 from functrans.numpy.operands import inexact, operand, owned
-from functrans.primitives.movement.layout import iota, take_range
+from functrans.primitives.movement.counting import iota
+from functrans.primitives.movement.layout import take_range
 from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.saturating import logistic
 from functrans.transforms.primitives.reshaping import reshape

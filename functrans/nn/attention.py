@@ -12,7 +12,7 @@ import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.nn.normalization import logsumexp, softmax
 from functrans.numpy.operands import inexact, operand
-from functrans.primitives.movement.layout import iota
+from functrans.primitives.movement.counting import iota
 from functrans.primitives.products.contraction import contract
 from functrans.transforms.primitives.reshaping import reshape, transpose, with_rank
 

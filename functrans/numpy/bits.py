@@ -12,7 +12,8 @@ from functrans.numpy.manipulation import moveaxis, stack
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.operands import along, operand, owned
 from functrans.numpy.ufuncs import cast_for, imag, like_ufunc, multiply, real
-from functrans.primitives.movement.layout import Iota, Pad
+from functrans.primitives.movement.counting import Iota
+from functrans.primitives.movement.layout import Pad
 from functrans.primitives.pointwise import arithmetic, numbers
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert

@@ -12,8 +12,8 @@ import numpy as np
 from functrans.core.trace import adopt
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy.operands import operand, refuse
+from functrans.primitives.movement.counting import Iota
 from functrans.primitives.movement.indexing import Gather
-from functrans.primitives.movement.layout import Iota
 from functrans.primitives.products.contraction import contract
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert

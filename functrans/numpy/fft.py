@@ -14,7 +14,8 @@ from functrans.lowering.scalar import part_dtype
 from functrans.numpy.joining import roll
 from functrans.numpy.operands import Axes, on_cpu, operand, owned
 from functrans.numpy.ufuncs import conj, divide, multiply
-from functrans.primitives.movement.layout import Iota, Pad, take_range
+from functrans.primitives.movement.counting import Iota
+from functrans.primitives.movement.layout import Pad, take_range
 from functrans.primitives.products.fourier import Fft, Irfft, Rfft
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select

@@ -16,7 +16,7 @@ from functrans.core.types import Shape, Value, broadcast_shapes, supported_dtype
 from functrans.lowering.scalar import BOOL
 from functrans.numpy.manipulation import expand_dims, moveaxis
 from functrans.numpy.operands import as_shape, operand, owned
-from functrans.primitives.movement.layout import Iota
+from functrans.primitives.movement.counting import Iota
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.masks import select
 

@@ -17,8 +17,8 @@ from functrans.numpy import ufuncs
 from functrans.numpy.manipulation import broadcast_arrays, concatenate, moveaxis, ravel, stack
 from functrans.numpy.operands import as_shape, common_dtype, known, on_cpu, operand, owned, refuse
 from functrans.numpy.ufuncs import add, divide, multiply, subtract
-from functrans.primitives.movement.indexing import Check
-from functrans.primitives.movement.layout import Iota, iota
+from functrans.primitives.calls.checks import Check
+from functrans.primitives.movement.counting import Iota, iota
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select

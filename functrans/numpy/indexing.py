@@ -17,7 +17,8 @@ from functrans.core.types import Shape, Value, broadcast_shapes
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import common_dtype, kind_of, operand, refuse
-from functrans.primitives.movement.indexing import Check, Gather
+from functrans.primitives.calls.checks import Check
+from functrans.primitives.movement.indexing import Gather
 from functrans.primitives.movement.layout import Pad, take_ranges
 from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives import reshaping

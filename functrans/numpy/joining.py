@@ -26,7 +26,8 @@ from functrans.numpy.manipulation import (
 )
 from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import along, as_shape, known, operand, owned, refuse
-from functrans.primitives.movement.indexing import Check, Gather
+from functrans.primitives.calls.checks import Check
+from functrans.primitives.movement.indexing import Gather
 from functrans.primitives.movement.layout import Concatenate, take_range
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives import reshaping

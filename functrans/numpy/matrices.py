@@ -15,7 +15,8 @@ from functrans.numpy import searching, ufuncs
 from functrans.numpy.joining import resize
 from functrans.numpy.manipulation import moveaxis, ravel
 from functrans.numpy.operands import as_shape, on_cpu, operand, owned, refuse_in_place
-from functrans.primitives.movement.layout import Iota, Pad, iota, take_range
+from functrans.primitives.movement.counting import Iota, iota
+from functrans.primitives.movement.layout import Pad, take_range
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert

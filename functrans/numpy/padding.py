@@ -13,7 +13,8 @@ from functrans.core.types import Value
 from functrans.numpy import functional, moments, reductions, statistics, ufuncs
 from functrans.numpy.manipulation import flip
 from functrans.numpy.operands import known, operand, owned
-from functrans.primitives.movement.layout import Concatenate, Pad, iota, take_range
+from functrans.primitives.movement.counting import iota
+from functrans.primitives.movement.layout import Concatenate, Pad, take_range
 from functrans.transforms.primitives import reshaping
 
 __all__ = ["pad"]

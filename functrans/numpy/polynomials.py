@@ -24,7 +24,8 @@ from functrans.numpy.rows import flat, floating, quiet
 from functrans.numpy.searching import take
 from functrans.numpy.signals import convolve
 from functrans.numpy.sorting import argsort
-from functrans.primitives.movement.layout import Iota, shift
+from functrans.primitives.movement.counting import Iota
+from functrans.primitives.movement.layout import shift
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, with_rank
 

@@ -27,8 +27,10 @@ from functrans.numpy.operands import (
     refuse_in_place,
 )
 from functrans.numpy.rows import along, flat, part, resized
-from functrans.primitives.movement.indexing import Check, Scatter
-from functrans.primitives.movement.layout import Concatenate, Iota, iota
+from functrans.primitives.calls.checks import Check
+from functrans.primitives.movement.counting import Iota, iota
+from functrans.primitives.movement.indexing import Scatter
+from functrans.primitives.movement.layout import Concatenate
 from functrans.primitives.ordering.searching import Search
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert

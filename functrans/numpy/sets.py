@@ -22,7 +22,8 @@ from functrans.numpy.rows import flat
 from functrans.numpy.searching import padded, positions, searchsorted, take
 from functrans.numpy.sorting import argsort, lexsort, sort
 from functrans.numpy.statistics import tally
-from functrans.primitives.movement.layout import Iota, shift
+from functrans.primitives.movement.counting import Iota
+from functrans.primitives.movement.layout import shift
 from functrans.transforms.primitives.reshaping import full, move_axis, reshape
 
 __all__ = [

@@ -19,8 +19,8 @@ from functrans.numpy import reductions, ufuncs
 from functrans.numpy.functional import vectorize
 from functrans.numpy.manipulation import broadcast_to, concatenate, expand_dims, moveaxis, ravel
 from functrans.numpy.operands import Axes, as_axes, operand, owned, refuse, refuse_in_place
-from functrans.primitives.movement.indexing import Check
-from functrans.primitives.movement.layout import Iota
+from functrans.primitives.calls.checks import Check
+from functrans.primitives.movement.counting import Iota
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert

@@ -17,7 +17,7 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
 from functrans.lowering.scalar import BOOL, INDEX, part_dtype
 from functrans.numpy.operands import kind_of, operand, owned, promoted
-from functrans.primitives.movement.indexing import Check
+from functrans.primitives.calls.checks import Check
 from functrans.primitives.pointwise import arithmetic, division, elementary, numbers
 from functrans.primitives.pointwise import saturating as hyperbolic
 from functrans.transforms.primitives import masks

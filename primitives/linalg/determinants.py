@@ -31,7 +31,7 @@ from functrans.primitives.linalg.matrices import (
     valid,
 )
 from functrans.primitives.linalg.spectral import Svd
-from functrans.primitives.movement.layout import iota
+from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.pointwise.arithmetic import absolute, direction, stop_gradient
 from functrans.primitives.pointwise.elementary import exp, log

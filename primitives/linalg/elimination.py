@@ -20,8 +20,9 @@ from functrans.primitives.linalg.matrices import (
     triangle,
 )
 from functrans.primitives.linalg.triangular import OnColumns, TriangularSolve
+from functrans.primitives.movement.counting import Iota, iota
 from functrans.primitives.movement.indexing import Gather
-from functrans.primitives.movement.layout import Iota, Pad, iota
+from functrans.primitives.movement.layout import Pad
 from functrans.primitives.pointwise.arithmetic import difference, maximum, minimum, stop_gradient
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select

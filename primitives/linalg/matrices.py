@@ -10,7 +10,7 @@ from functrans.core.primitive import Mapped, Primitive
 from functrans.core.trace import eagerly
 from functrans.core.types import ArrayType, Shape, Value, type_of
 from functrans.lowering.scalar import part_dtype
-from functrans.primitives.movement.layout import iota
+from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.products.contraction import contract
 from functrans.primitives.reductions.totals import Max

@@ -41,7 +41,8 @@ from functrans.primitives.linalg.matrices import (
     swap,
     total,
 )
-from functrans.primitives.movement.layout import iota, shift
+from functrans.primitives.movement.counting import iota
+from functrans.primitives.movement.layout import shift
 from functrans.primitives.pointwise.arithmetic import difference, imag, make_complex, stop_gradient
 from functrans.primitives.reductions.totals import ArgExtreme
 from functrans.transforms.primitives.elementwise import Elementwise, convert

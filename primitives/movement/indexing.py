@@ -35,7 +35,7 @@ from functrans.lowering.plans import (
 )
 from functrans.lowering.scalar import INDEX, Element
 from functrans.primitives.movement import tallies
-from functrans.primitives.movement.layout import Iota, iota
+from functrans.primitives.movement.counting import Iota, iota
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.primitives.reductions.totals import Max, Min
 from functrans.transforms.primitives import masks

@@ -11,7 +11,7 @@ import numpy as np
 
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
-from functrans.primitives.movement.layout import Iota
+from functrans.primitives.movement.counting import Iota
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import Stored, full, reshape
 

@@ -16,7 +16,8 @@ from functrans.lowering import scalar
 from functrans.lowering.index import Position, within
 from functrans.lowering.plans import Map, Operand, Plan, Reduction, Updates, Write, reduction
 from functrans.lowering.scalar import Element
-from functrans.primitives.movement.layout import Iota, Pad, take_ranges
+from functrans.primitives.movement.counting import Iota
+from functrans.primitives.movement.layout import Pad, take_ranges
 from functrans.primitives.reductions.totals import Max, Min
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import full, reshape

@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 
 from functrans.core.types import Value
+from functrans.primitives.movement.counting import Iota
 from functrans.primitives.movement.indexing import Gather, Scatter, take_along_last
-from functrans.primitives.movement.layout import Iota, Pad, take_range
+from functrans.primitives.movement.layout import Pad, take_range
 from functrans.primitives.ordering.sorting import Argsort
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.masks import select

@@ -17,7 +17,7 @@ from functrans.core.types import ArrayType, Value, type_of
 from functrans.lowering.emitter import Emitter, Pointer, Stack
 from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.lowering.scalar import part_dtype
-from functrans.primitives.movement.layout import iota
+from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise.arithmetic import conj
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select

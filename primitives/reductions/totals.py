@@ -11,7 +11,8 @@ import numpy as np
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import INDEX
-from functrans.primitives.movement.layout import iota, take_range
+from functrans.primitives.movement.counting import iota
+from functrans.primitives.movement.layout import take_range
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select

@@ -10,12 +10,12 @@ from functrans.core.types import Value, broadcast_shapes
 from functrans.lowering.scalar import INDEX
 from functrans.numpy.linalg.arguments import floats, square, system
 from functrans.numpy.operands import operand
+from functrans.primitives.calls.checks import Check
 from functrans.primitives.linalg import elimination
 from functrans.primitives.linalg.fortran import INT
 from functrans.primitives.linalg.matrices import adjoint, conj, hermitian, swap, triangle
 from functrans.primitives.linalg.schur import sylvester
 from functrans.primitives.linalg.triangular import TriangularSolve, cholesky, cholesky_solve
-from functrans.primitives.movement.indexing import Check
 from functrans.transforms.primitives.reshaping import broadcast_to
 
 __all__ = ["cho_solve", "det", "inv", "lu_solve", "solve", "solve_sylvester", "solve_triangular"]

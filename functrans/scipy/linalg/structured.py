@@ -10,7 +10,7 @@ import scipy.linalg
 import functrans.numpy as jnp
 from functrans.core.types import Value, broadcast_shapes
 from functrans.numpy.operands import owned, promoted
-from functrans.primitives.movement.layout import iota
+from functrans.primitives.movement.counting import iota
 from functrans.transforms.primitives.reshaping import broadcast_to
 
 __all__ = [

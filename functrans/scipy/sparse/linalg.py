@@ -28,8 +28,8 @@ from functrans.core.types import Value
 from functrans.lax.implicit import custom_linear_solve
 from functrans.numpy.linalg import norm
 from functrans.numpy.linalg.arguments import floats, square
+from functrans.primitives.calls.checks import Check
 from functrans.primitives.linalg.triangular import TriangularSolve
-from functrans.primitives.movement.indexing import Check
 from functrans.primitives.pointwise.arithmetic import stop_gradient
 
 __all__ = ["bicgstab", "cg", "gmres"]
