@@ -16,7 +16,7 @@ from functrans.core.types import Value, supported_dtype
 from functrans.lax.settings import dilated
 from functrans.numpy import broadcast_shapes
 from functrans.numpy import operands as admit
-from functrans.primitives.movement import layout
+from functrans.primitives.movement import counting, layout
 from functrans.primitives.movement.windows import placed
 from functrans.transforms.primitives import reshaping
 
@@ -62,7 +62,7 @@ def broadcasted_iota(dtype: Any, shape: Any, dimension: int, *, out_sharding: No
     admit.refuse("broadcasted_iota", out_sharding=out_sharding)
     shape = admit.as_shape(shape)
     axis = normalize_axis_index(dimension, len(shape))
-    return reshaping.broadcast_to(layout.iota(shape, axis, supported_dtype(dtype)), shape)
+    return reshaping.broadcast_to(counting.iota(shape, axis, supported_dtype(dtype)), shape)
 
 
 def broadcast(operand: Any, sizes: Sequence[int], *, out_sharding: None = None) -> Value:

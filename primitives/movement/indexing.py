@@ -16,17 +16,14 @@ import numpy as np
 
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
-from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, Values, broadcast_shapes
 from functrans.lowering import scalar
-from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.index import Position, lookup, within
 from functrans.lowering.plans import (
     COMBINERS,
     Map,
     Operand,
     Plan,
-    Routine,
     Updates,
     Write,
     combined,
@@ -37,7 +34,6 @@ from functrans.lowering.scalar import INDEX, Element
 from functrans.primitives.movement import tallies
 from functrans.primitives.movement.counting import Iota, iota
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
-from functrans.primitives.reductions.totals import Max, Min
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
@@ -270,53 +266,6 @@ class Scatter(_Windows):
             return new if inside is True else scalar.select(inside, new, x[position])
 
         return Map(element, cost=3)
-
-
-@dataclass(frozen=True)
-class Check(Primitive):
-    """Raises `error` unless an int64 scalar is in `allowed`. `message` has a {} for the scalar."""
-
-    allowed: range
-    error: type[Exception]
-    message: str
-    multiple = True
-    effectful = True
-
-    def result_type(self, x: ArrayType) -> list[ArrayType]:
-        return []
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"allowed": self.allowed}
-
-    def evaluate(self, x: np.ndarray) -> list[np.ndarray]:
-        if int(x) not in self.allowed:
-            raise self.error(self.message.format(int(x)))
-        return []
-
-    def simplify(self, x: Tracer) -> list[Value] | None:
-        return (
-            []
-            if x.variable.literal is not None and int(x.variable.literal) in self.allowed
-            else None
-        )
-
-    def on_all(self, x: Value) -> list[Value]:
-        """Check every element of an array."""
-        axes = tuple(range(len(x.shape)))
-        if not axes or not math.prod(x.shape):
-            return [] if axes else self(x)
-        least = Min(axes)(x)
-        return self(select(least < self.allowed.start, least, Max(axes)(x)))
-
-    def batch(self, size: int, x: Mapped) -> list[Value]:
-        return self.on_all(x.value)
-
-    def lower(self, x: Operand) -> Plan:
-        def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
-            emitter.require(inputs[0], self.allowed, self.error, self.message)
-
-        return Routine(emit, work=1)
 
 
 def take_along_last(x: Value, indices: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Primitives that move data to places known in advance: iota, slice, pad and concatenate."""
+"""Primitives that move data to places known in advance: slice, pad and concatenate."""
 
 from __future__ import annotations
 
@@ -12,35 +12,13 @@ import numpy as np
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.types import ArrayType, Shape, Value
 from functrans.lowering import scalar
-from functrans.lowering.index import Position, index_value, shifted, within
+from functrans.lowering.index import Position, shifted, within
 from functrans.lowering.plans import Map, Operand, Plan, Updates, Write, unrolled_axes
-from functrans.lowering.scalar import INDEX, Element
+from functrans.lowering.scalar import Element
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched, broadcast_to, reshape
 from functrans.transforms.primitives.sums import Sum
-
-
-@dataclass(frozen=True)
-class Iota(Primitive):
-    size: int
-    dtype: np.dtype = INDEX
-
-    def result_type(self) -> ArrayType:
-        return ArrayType((self.size,), self.dtype)
-
-    def evaluate(self) -> np.ndarray:
-        return np.arange(self.size).astype(self.dtype, copy=False)
-
-    def lower(self) -> Plan:
-        # Vectors of 64-bit integers convert to floats one lane at a time on most CPUs.
-        counter = np.dtype(np.int32) if self.size < 2**31 and self.dtype != INDEX else INDEX
-        return Map(lambda at: scalar.convert(index_value(at[0], counter), self.dtype), cost=1)
-
-
-def iota(shape: Shape, axis: int, dtype: np.dtype = INDEX) -> Value:
-    """The index along `axis`, ready to broadcast to `shape`."""
-    return reshape(Iota(shape[axis], dtype)(), (n if a == axis else 1 for a, n in enumerate(shape)))
 
 
 def _as_slices(ranges: Iterable[range]) -> tuple[slice, ...]:
