@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from functrans.core.callers import caller_writes
 from functrans.core.settings import Setting, debug_nans
 from functrans.core.source import current_source, quote
 from functrans.core.tracer import (
@@ -48,7 +48,7 @@ class Array(np.ndarray, metaclass=_CountsTracers):
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
         # A NumPy scalar on the left of an operator calls the ufunc, not our reflected method.
         by_scalar = context and len(context[1]) == 2 and isinstance(context[1][0], np.generic)
-        if by_scalar and not self.flags.writeable and not _caller_writes():
+        if by_scalar and not self.flags.writeable and not caller_writes():
             return freeze(result)
         # Libraries write into what NumPy's ufuncs return, so that stays plain.
         return result[()] if return_scalar else result
@@ -86,11 +86,6 @@ class Array(np.ndarray, metaclass=_CountsTracers):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return (_thawed if self.flags.writeable else freeze), (np.array(self),)
-
-
-def _caller_writes() -> bool:
-    """Whether a method was called by a library that writes to what it gets, as NumPy's may."""
-    return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] in _WRITERS
 
 
 def _holds_tracer(x: Any) -> bool:
@@ -193,13 +188,12 @@ def _method(name: str) -> Callable[..., Any]:
         result = plain(self.view(np.ndarray), *args, **kwargs)
         if result is None or result is kwargs.get("out"):
             return result
-        wrap = freeze if frozen and not _caller_writes() else _thawed
+        wrap = freeze if frozen and not caller_writes() else _thawed
         return tuple(map(wrap, result)) if type(result) is tuple else wrap(result)
 
     return method
 
 
-_WRITERS = {"numpy", "scipy", "matplotlib", "pandas", "sklearn", "dask", "numba"}
 _OUR_KEYWORDS = {"correction", "descending", "fill_value", "method", "precision", "size"}
 _OUR_KEYWORDS |= {"preferred_element_type", "promote_integers", "total_repeat_length"}
 _OUR_KEYWORDS |= {"device", "indices_are_sorted", "unique_indices"}
