@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import sys
+
+from functrans.core.source import current_source
 
 _WRITERS = {"numpy", "scipy", "matplotlib", "pandas", "sklearn", "dask", "numba"}
 
@@ -14,3 +17,16 @@ def caller_writes() -> bool:
     libraries rely on it being a fresh NumPy array. The two calls differ in nothing else.
     """
     return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] in _WRITERS
+
+
+def result_is_dropped() -> bool:
+    """Whether the user's current call is a statement, whose result nothing reads.
+
+    JAX's `x.sort()` returns a copy, and NumPy's sorts in place. Where `x` is not known to be
+    writable, only this tells a program that would quietly go on with unsorted data.
+    """
+    if (source := current_source()) is None:
+        return False
+    code, offset = source
+    later = (step.opname for step in dis.get_instructions(code) if step.offset > offset)
+    return next(later, None) == "POP_TOP"

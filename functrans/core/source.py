@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import linecache
 import sys
 from contextvars import ContextVar
@@ -29,15 +28,6 @@ def current_source() -> Source | None:
     while frame and _is_library(frame.f_globals.get("__name__")):
         frame = frame.f_back
     return (frame.f_code, frame.f_lasti) if frame else None
-
-
-def result_is_dropped() -> bool:
-    """Whether the user's current call is a statement, whose result nothing reads."""
-    if (source := current_source()) is None:
-        return False
-    code, offset = source
-    later = (step.opname for step in dis.get_instructions(code) if step.offset > offset)
-    return next(later, None) == "POP_TOP"
 
 
 def line_of(source: Source) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from functrans.core.source import result_is_dropped
+from functrans.core.callers import result_is_dropped
 from functrans.core.tracer import COMPARISONS, METHODS, OPERATORS, PROPERTIES, Tracer
 from functrans.core.types import PYTHON_TYPES, Value
 from functrans.numpy import bits, indexing, namespace, protocols, ufuncs
