@@ -117,7 +117,9 @@ def snapshot(x: Value) -> Array:
 def as_operand(x: Any) -> Value:
     """A tracer, an array or a NumPy scalar of a supported dtype. Clean input is not copied."""
     kind = type(x)
-    if kind is Tracer or ((kind is Array or kind is np.ndarray) and x.dtype in DTYPES):
+    if kind is Tracer:
+        return x if x.memory is None else x.frozen()
+    if (kind is Array or kind is np.ndarray) and x.dtype in DTYPES:
         return x
     if kind in WEAK_DTYPES:
         if kind is int and not -(2**63) <= x < 2**63:

@@ -169,7 +169,7 @@ class Trace:
         return ClosedJaxpr(jaxpr, [*captured.values()])
 
     def adopt(self, x: Value) -> Value:
-        if type(x) is Tracer and x.recorder is self and not x.weak:
+        if type(x) is Tracer and x.recorder is self and not x.weak and x.memory is None:
             return x
         return Tracer(self, self.var_of(x))
 
@@ -181,7 +181,7 @@ class Trace:
                 return self.var_of(x.variable.literal)
             if not x.recorder.active:
                 return self.var_of(_stand_in(x))
-            return self._interned.get(x.variable) or self._capture(x.variable, x)
+            return self._interned.get(x.variable) or self._capture(x.variable, x.frozen())
         if isinstance(x, np.generic):
             key = literal_key(x)
             return self._interned.get(key) or self._interned.setdefault(key, Var(type_of(x), x))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,28 +26,27 @@ ARITHMETIC = "add sub mul truediv floordiv mod divmod pow matmul and or xor lshi
 COMPARISONS = "lt le gt ge eq ne".split()
 UNARY = "neg pos abs invert".split()
 
-_ADVICE = {
-    errors.TracerBoolConversionError: "Choose with jnp.where or lax.cond, or loop with "
-    "lax.while_loop.",
-    errors.TracerIntegerConversionError: "Shapes must be known while tracing. For a slice with a "
-    "traced start, use lax.dynamic_slice. To index a NumPy array with a traced value, write "
-    "jnp.asarray(array)[index].",
-    errors.TracerArrayConversionError: "Use functrans.numpy on it. To index a NumPy array with a "
-    "traced value, write jnp.asarray(array)[index].",
-    errors.ConcretizationTypeError: "Keep it as an array, and use functrans.numpy on it.",
-}
-
 
 class Tracer:
-    """Stands for an array. It is `weak` where the plain call would hold a Python number."""
+    """Stands for an array. It is `weak` where the plain call would hold a Python number.
+
+    It has a `memory` where the plain call would hold a writable array. A write then points it at
+    another variable, so whatever keeps a user's tracer must keep it `frozen()`.
+    """
 
     # `var` and `trace` would hide the array methods of those names.
-    __slots__ = ("__weakref__", "dtype", "recorder", "shape", "variable", "weak")
+    __slots__ = ("__weakref__", "dtype", "memory", "recorder", "shape", "variable", "weak")
 
     def __init__(self, trace: Trace, var: Var, weak: bool = False) -> None:
         self.recorder, self.variable, self.weak = trace, var, weak
         self.shape: Shape = var.type[0]
         self.dtype: np.dtype = var.type[1]
+        #: A `functrans.numpy.writing.Memory`, or None.
+        self.memory: Any = None
+
+    def frozen(self) -> Tracer:
+        """The present value, which no later write can reach."""
+        return self if self.memory is None else Tracer(self.recorder, self.variable)
 
     @property
     def ndim(self) -> int:
@@ -66,6 +66,7 @@ class Tracer:
         error: type[errors.ConcretizationTypeError] = errors.ConcretizationTypeError,
         *,
         smooth: bool = True,
+        advice: str = "",
     ) -> np.ndarray:
         """The value, for Python's `use`. A `smooth` use must not cut a derivative short."""
         try:
@@ -77,7 +78,7 @@ class Tracer:
             return np.asarray(self.recorder.value(self.variable))
         except Unknown as reason:
             message = f"{use} needs the value of a traced {self.variable.type}, but {reason}"
-            raise error(f"{message}\n{_ADVICE[error]}") from None
+            raise error(f"{message}\n{advice or OPERATORS['advise'](self, error)}") from None
 
     def __bool__(self) -> bool:
         use = "`if`, `while` or bool()"
@@ -94,7 +95,7 @@ class Tracer:
         return operator.index(self.concrete("A size or index", errors.TracerIntegerConversionError))
 
     def __float__(self) -> float:
-        return float(self.concrete("float()"))
+        return float(self.concrete("float(), or a function of `math`,"))
 
     def __complex__(self) -> complex:
         return complex(self.concrete("complex()"))
@@ -120,7 +121,10 @@ class Tracer:
         return OPERATORS["getitem"](self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        raise TypeError("traced arrays are immutable. Write x = x.at[index].set(value).")
+        OPERATORS["setitem"](self, index, value)
+
+    def __trunc__(self) -> int:
+        return int(self)
 
     def __round__(self, ndigits: int | None = None) -> Any:
         rounded = METHODS["round"](self, ndigits or 0)
@@ -143,10 +147,10 @@ class Tracer:
         return OPERATORS["array_namespace"](api_version)
 
     def __copy__(self) -> Tracer:
-        return self
+        return self if self.weak or not self.recorder.active else METHODS["copy"](self)
 
     def __deepcopy__(self, memo: Any) -> Tracer:
-        return self
+        return self.__copy__()
 
     def __format__(self, spec: str) -> str:
         if not spec:
@@ -173,9 +177,34 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
         operands = (*others, self) if reflected else (self, *others)
         if self.weak and all(map(is_weak, others)):
             return OPERATORS["on_python_numbers"](name, *operands)
-        if others and not isinstance(others[0], _OPERANDS):
+        if others and type(others[0]) is not Tracer and _declines(name, others[0], reflected):
             return NotImplemented
-        return OPERATORS[name](*operands)
+        result = OPERATORS[name](*operands)
+        if self.memory is None and not self.weak:
+            return result
+        return OPERATORS["of_operator"](result, operands)
+
+    return method
+
+
+def _declines(name: str, other: Any, reflected: bool) -> bool:
+    return not isinstance(other, _OPERANDS) or (not reflected and defers(name, other))
+
+
+def defers(name: str, other: Any) -> bool:
+    """Whether `other` is a named tuple or the like, with its own meaning for the operator."""
+    if type(other) in (list, tuple) or not isinstance(other, list | tuple):
+        return False
+    # What it inherits from `tuple` or `list` is repetition, which is no arithmetic.
+    return callable(own := getattr(type(other), f"__r{name}__", None)) and not isinstance(
+        own, WrapperDescriptorType
+    )
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    def method(self: Tracer, other: Any) -> Any:
+        # On NotImplemented, Python computes `self + other` and rebinds the name.
+        return NotImplemented if self.memory is None else OPERATORS["in_place"](name, self, other)
 
     return method
 
@@ -186,3 +215,5 @@ for _name in ARITHMETIC + COMPARISONS + UNARY:
     setattr(Tracer, f"__{_name}__", _operator(_name))
 for _name in ARITHMETIC:
     setattr(Tracer, f"__r{_name}__", _operator(_name, reflected=True))
+for _name in set(ARITHMETIC) - {"divmod"}:
+    setattr(Tracer, f"__i{_name}__", _in_place(_name))

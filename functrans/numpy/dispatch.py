@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import wraps
 from types import ModuleType
 from typing import Any
 
 from functrans.core.callers import result_is_dropped
 from functrans.core.tracer import COMPARISONS, METHODS, OPERATORS, PROPERTIES, Tracer
 from functrans.core.types import PYTHON_TYPES, Value
-from functrans.numpy import bits, indexing, namespace, protocols, ufuncs
+from functrans.numpy import advice, bits, indexing, namespace, protocols, ufuncs, writing
 from functrans.numpy.operands import on_cpu
 
 _OPERATORS = {
@@ -57,6 +59,26 @@ def _byteswap(x: Value) -> Value:
     return bits.view(swapped.ravel(), x.dtype).reshape(x.shape)
 
 
+def _with_memory(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method or a property, whose result is as writable as that of NumPy's would be."""
+
+    @wraps(function)
+    def method(x: Value, *args: Any, **kwargs: Any) -> Any:
+        if type(kwargs.get("out")) is Tracer:
+            return writing.write(kwargs.pop("out"), function(x, *args, **kwargs))
+        if type(x) is not Tracer or (x.memory is None and name != "copy"):
+            return function(x, *args, **kwargs)
+        if name in ("conj", "conjugate", "real") and x.dtype.kind != "c":
+            return x
+        return writing.of_call(name, function, (x, *args), kwargs)
+
+    return method
+
+
+def _fill(x: Value, value: Any) -> None:
+    writing.write(x, value, casting="unsafe")
+
+
 def install(jnp: ModuleType) -> None:
     def array_namespace(version: str | None) -> ModuleType:
         if version not in (None, *namespace.VERSIONS):
@@ -65,9 +87,12 @@ def install(jnp: ModuleType) -> None:
 
     def sort(x: Value, *args: Any, **options: Any) -> Value:
         # NumPy's method sorts in place, and JAX's returns a copy.
-        if result_is_dropped():
+        result = jnp.sort(x, *args, **options)
+        if writing.is_writable(x):
+            writing.write(x, result)
+        elif result_is_dropped():
             raise TypeError("this array cannot be sorted in place. Write x = np.sort(x).")
-        return jnp.sort(x, *args, **options)
+        return result
 
     # The bare functions save a call over the ufunc objects.
     OPERATORS.update(
@@ -75,7 +100,11 @@ def install(jnp: ModuleType) -> None:
             key: getattr(ufuncs, name, None) or getattr(jnp, name)
             for key, name in _OPERATORS.items()
         },
-        getitem=indexing.getitem,
+        getitem=writing.getitem,
+        setitem=writing.setitem,
+        in_place=writing.in_place,
+        of_operator=writing.of_operator,
+        advise=advice.advise,
         on_python_numbers=_on_python_numbers,
         array_ufunc=protocols.array_ufunc,
         array_function=protocols.array_function,
@@ -83,13 +112,10 @@ def install(jnp: ModuleType) -> None:
     )
     METHODS.update(
         {name: getattr(jnp, name) for name in _METHODS},
-        block_until_ready=lambda x: x,
         byteswap=_byteswap,
         compress=lambda x, condition, *args, **kwargs: jnp.compress(condition, x, *args, **kwargs),
         flatten=jnp.ravel,
         reshape=lambda x, *shape, **options: jnp.reshape(x, _unpacked(shape), **options),
-        sort=sort,
-        to_device=_to_device,
         tobytes=lambda x, order="C": x.concrete("tobytes()").tobytes(order),
         transpose=lambda x, *axes: jnp.transpose(x, _unpacked(axes) if axes else None),
         view=bits.view,
@@ -106,3 +132,6 @@ def install(jnp: ModuleType) -> None:
         nbytes=lambda x: x.size * x.dtype.itemsize,
         weak_type=lambda x: x.weak,
     )
+    for table in (METHODS, PROPERTIES):
+        table.update({name: _with_memory(name, function) for name, function in table.items()})
+    METHODS.update(block_until_ready=lambda x: x, fill=_fill, sort=sort, to_device=_to_device)

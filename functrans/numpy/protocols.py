@@ -14,7 +14,7 @@ import numpy as np
 from functrans.core import tree
 from functrans.core.errors import TracerArrayConversionError
 from functrans.core.tracer import Tracer
-from functrans.numpy import ufunc_objects
+from functrans.numpy import advice, ufunc_objects, writing
 from functrans.numpy.operands import operand
 from functrans.primitives.linalg.matrices import hermitian
 
@@ -28,14 +28,27 @@ _WITHOUT_EFFECT: dict[str, Sequence[str]] = {
     **dict.fromkeys(("argpartition", "argsort", "isin", "partition", "sort"), ("kind",)),
     **dict.fromkeys(("broadcast_arrays", "broadcast_to"), ("subok",)),
 }
+_IN_PLACE = (np.fill_diagonal, np.place, np.put, np.put_along_axis)
+#: The ufuncs that an array's binary operators call.
+_OPERATORS = {
+    np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.divmod,
+    np.power, np.matmul, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift,
+    np.right_shift, np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal,
+}  # fmt: skip
 
 
 def _on_plain_values(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    path: str, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Any:
-    """Call a function that we do not have. That works only on known, constant values."""
-    name = f"{getattr(function, '__name__', function)}, which functrans does not have,"
-    plain = lambda x: x.concrete(name, TracerArrayConversionError) if type(x) is Tracer else x
+    """Call a function that we do not stand in for. That works only on known, constant values."""
+    module, _, name = path.rpartition(".")
+    instead = advice.instead_of(module, name) if module in COUNTERPARTS else ""
+
+    def plain(x: Any) -> Any:
+        if type(x) is not Tracer:
+            return x
+        return x.concrete(path, TracerArrayConversionError, advice=instead)
+
     args, kwargs = tree.map_leaves(plain, (args, kwargs))
     return function(*args, **kwargs)
 
@@ -49,22 +62,48 @@ def _counterpart(module: str, function: Any) -> Any:
 
 
 @cache
+def _home(ufunc: np.ufunc) -> str:
+    """The public module that a ufunc is from. Another library's may have the same name."""
+    if getattr(np, ufunc.__name__, None) is ufunc:
+        return "numpy"
+    # Under SCIPY_ARRAY_API=1, `scipy.special` holds wrappers in place of its ufuncs.
+    found = getattr(sys.modules.get("scipy.special._ufuncs"), ufunc.__name__, None)
+    return "scipy.special" if found is ufunc else ""
+
+
+@cache
 def _ufunc_counterpart(ufunc: np.ufunc) -> Any:
-    module = "numpy" if getattr(np, ufunc.__name__, None) is ufunc else "scipy.special"
-    # Another library's ufunc may have the name of one of SciPy's.
-    if getattr(sys.modules.get(module), ufunc.__name__, None) is not ufunc:
-        return None
-    return _counterpart(module, ufunc)
+    return _counterpart(_home(ufunc), ufunc)
 
 
 def array_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if "out" in kwargs or method == "at":
-        raise TypeError(
-            f"{ufunc.__name__} cannot work in place on traced values. Write x = x + y rather than "
-            "x += y, and x = jnp.asarray(x).at[index].add(y) rather than np.add.at."
-        )
+    if method == "at":
+        writing.require_writable(args[0])
+        writing.write(args[0], _apply_ufunc(ufunc, method, args, {"inplace": False}))
+        return None
+    if outputs := kwargs.pop("out", None):
+        where = kwargs.pop("where", True) if method == "__call__" else True
+        result = _apply_ufunc(ufunc, method, args, kwargs)
+        results = [
+            writing.fresh(value) if out is None else writing.write(out, value, where)
+            for out, value in zip(outputs, result if ufunc.nout > 1 else [result])
+        ]
+        return tuple(results) if ufunc.nout > 1 else results[0]
+    result = _apply_ufunc(ufunc, method, args, kwargs)
+    # `array + tracer` arrives here too, and cannot be told from `np.add(array, tracer)`.
+    if (
+        method == "__call__"
+        and ufunc in _OPERATORS
+        and isinstance(args[0], np.ndarray | np.generic)
+    ):
+        return writing.of_operator(result, args)
+    return writing.fresh(result)
+
+
+def _apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if (ours := _ufunc_counterpart(ufunc)) is None:
-        return _on_plain_values(getattr(ufunc, method), args, kwargs)
+        path = f"{_home(ufunc)}.{ufunc.__name__}".lstrip(".")
+        return _on_plain_values(path, getattr(ufunc, method), args, kwargs)
     if kwargs.get("where") is True:
         del kwargs["where"]
     if method != "__call__":
@@ -133,6 +172,22 @@ def _translated(function: Any) -> Callable[..., Any] | None:
     return call
 
 
+def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    writing.write(dst, src, where, casting)
+
+
 def array_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    ours = _translated(function)
-    return ours(*args, **kwargs) if ours else _on_plain_values(function, args, kwargs)
+    name, target = function.__name__, args[0] if args else None
+    if function is np.copyto and type(target) is Tracer:
+        return _copyto(*args, **kwargs)
+    if (ours := _translated(function)) is None:
+        return _on_plain_values(f"{function.__module__}.{name}", function, args, kwargs)
+    if function in _IN_PLACE:
+        writing.require_writable(target)
+        writing.write(target, ours(*args, **kwargs, inplace=False))
+        return None
+    if function is np.nan_to_num and not kwargs.get("copy", True) and writing.is_writable(target):
+        return writing.write(target, ours(*args, **kwargs))
+    if type(kwargs.get("out")) is Tracer:
+        return writing.write(kwargs.pop("out"), ours(*args, **kwargs))
+    return writing.of_call(name, ours, args, kwargs)
