@@ -12,7 +12,7 @@ import numpy as np
 
 from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
-from functrans.core.errors import StructureError, describe
+from functrans.core.errors import ConcretizationTypeError, StructureError, describe
 from functrans.core.interpret import inline
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.trace import Trace, adopt
@@ -126,7 +126,13 @@ class Subject:
                 trace.order += 1
             if opaque:
                 trace.shielded.update(trace.inputs)
-            leaves, structure = tree.flatten(call(inputs))
+            try:
+                leaves, structure = tree.flatten(call(inputs))
+            except ValueError as error:
+                # NumPy hides why `array[i] = tracer` failed, and blames "a sequence".
+                if isinstance(cause := error.__cause__, ConcretizationTypeError):
+                    raise cause.with_traceback(error.__traceback__) from None
+                raise
             outputs = self.operands(leaves, lambda: tree.leaf_names(structure, "result"))
             return Staged(*trace.finish(outputs), structure, [*map(is_weak, outputs)])
 
@@ -180,6 +186,13 @@ def conform(x: Any, like: Value, what: Callable[[], str]) -> Value:
     return adopt(operand)
 
 
+def _without_data(x: Any) -> Any:
+    """What has a shape and a dtype, but is no array, is taken for its type."""
+    is_type = hasattr(x, "shape") and hasattr(x, "dtype") and not is_array_like(x)
+    has_data = not is_type or hasattr(x, "__jax_array__")
+    return x if has_data else ShapeDtypeStruct(x.shape, x.dtype)
+
+
 def stage_abstractly(
     transform: str,
     function: Callable[..., Any],
@@ -199,7 +212,7 @@ def stage_abstractly(
         )
 
     explain = lambda position: f"the argument {names()[position]} of {subject}."
-    operands = subject.operands(leaves, names)
+    operands = subject.operands([*map(_without_data, leaves)], names)
     return subject.stage(call, operands, explain=explain), operands
 
 

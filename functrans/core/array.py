@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ from functrans.core.tracer import (
     PROPERTIES,
     UNARY,
     Tracer,
+    defers,
 )
 from functrans.core.types import DTYPES, WEAK_DTYPES, Value, supported_dtype
 
@@ -45,6 +47,22 @@ class Array(np.ndarray, metaclass=_CountsTracers):
         """The array itself, since every call finishes before it returns."""
         return self
 
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        args = tuple(x for x in args if x is not None)
+        kwargs = {key: x for key, x in kwargs.items() if x is not None}
+        try:
+            return np.ndarray.view(self, *args, **kwargs)
+        except ValueError:
+            # A result's memory order is an accident, on which no value may depend.
+            if self.flags.writeable or self.flags.c_contiguous:
+                raise
+            return freeze(np.ascontiguousarray(self)).view(*args, **kwargs)
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        # Before version 1, DLPack cannot say "read-only", so such a consumer gets a copy.
+        shares = options.get("copy") is False or (options.get("max_version") or (0,))[0] >= 1
+        return np.array(self, copy=not (shares or self.flags.writeable)).__dlpack__(**options)
+
     def __array_wrap__(self, result: Any, context: Any = None, return_scalar: bool = False) -> Any:
         # A NumPy scalar on the left of an operator calls the ufunc, not our reflected method.
         by_scalar = context and len(context[1]) == 2 and isinstance(context[1][0], np.generic)
@@ -64,7 +82,7 @@ class Array(np.ndarray, metaclass=_CountsTracers):
         return result if self.flags.writeable else freeze(result)
 
     def __iter__(self) -> Iterator[Any]:
-        rows = iter(self.view(np.ndarray))
+        rows = iter(np.asarray(self))
         return (
             map(self.__getitem__, range(len(self))) if self.flags.writeable else map(freeze, rows)
         )
@@ -128,6 +146,8 @@ def as_operand(x: Any) -> Value:
         return WEAK_DTYPES[kind].type(x)
     if isinstance(x, np.ndarray) and hasattr(x, "mask"):
         raise TypeError("a masked array would lose its mask. Pass x.filled(value) instead.")
+    if hasattr(kind, "__jax_array__"):
+        return as_operand(x.__jax_array__())
     if not is_array_like(x):
         raise TypeError(f"expected an array or a number, but got {kind.__name__}: {x!r:.60}")
     array = np.asarray(x)
@@ -144,21 +164,24 @@ def _has_nan(x: Any) -> bool:
     return x.dtype.kind in "fc" and bool(np.isnan(x).any())
 
 
-def _is_operand(x: Any) -> bool:
-    return is_array_like(x) or isinstance(x, list | tuple | range)
+def _declines(name: str, other: Any) -> bool:
+    """Whether an operator is left to the other operand."""
+    if isinstance(other, list | tuple | range):
+        return defers(name, other)
+    return type(other) is Tracer or not is_array_like(other)
 
 
 def _operator(name: str) -> Callable[..., Any]:
-    plain = getattr(np.ndarray, name)
+    plain, bare = getattr(np.ndarray, name), name.strip("_")
 
     def method(self: Array, *others: Any) -> Any:
-        if others and (type(others[0]) is Tracer or not _is_operand(others[0])):
+        if others and _declines(bare, others[0]):
             return NotImplemented
         result = plain(self, *others)
         is_nan = Setting.touched and debug_nans.get() and _has_nan(result)
         if is_nan and not any(map(_has_nan, (self, *others))):
             place = quote(current_source())
-            raise FloatingPointError(f"{name.strip('_')} made a NaN:\n{place}")
+            raise FloatingPointError(f"{bare} made a NaN:\n{place}")
         wrap = _thawed if self.flags.writeable else freeze
         if type(result) is tuple:
             return tuple(map(wrap, result))
@@ -183,11 +206,18 @@ def _method(name: str) -> Callable[..., Any]:
 
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
         frozen = not self.flags.writeable
+        if len(args) > 2 and name in _REDUCTIONS:
+            named = inspect.signature(METHODS[name]).bind(self, *args, **kwargs).arguments
+            args, kwargs = (), dict([*named.items()][1:])
+        kwargs = {key: x for key, x in kwargs.items() if x is not None or key not in _NONE_IS_UNSET}
+        if name == "argsort" and len(args) < 2 and kwargs.get("kind") is None:
+            kwargs["stable"] = True
         needs_ours = kwargs.keys() & _OUR_KEYWORDS or _holds_tracer([*args, *kwargs.values()])
         needs_ours = needs_ours or kwargs.get("mode") in _OUR_MODES
-        if plain is None or needs_ours or (frozen and name == "sort"):
+        needs_ours = needs_ours or (frozen and name == "sort")
+        if plain is None or needs_ours:
             return METHODS[name](self, *args, **kwargs)
-        result = plain(self.view(np.ndarray), *args, **kwargs)
+        result = plain(np.asarray(self), *args, **kwargs)
         if result is None or result is kwargs.get("out"):
             return result
         wrap = freeze if frozen and not caller_writes() else _thawed
@@ -200,8 +230,11 @@ _OUR_KEYWORDS = {"correction", "descending", "fill_value", "method", "precision"
 _OUR_KEYWORDS |= {"preferred_element_type", "promote_integers", "total_repeat_length"}
 _OUR_KEYWORDS |= {"device", "indices_are_sorted", "unique_indices"}
 _OUR_MODES = ("drop", "fill", "promise_in_bounds")
+#: JAX's default for these is None, which NumPy refuses, or reads as "nowhere".
+_NONE_IS_UNSET = {"initial", "keepdims", "mode", "out_sharding", "where"}
+_REDUCTIONS = {"all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"}
 _PLAIN = (np.ndarray, Array)
-_METHODS = """all any argmax argmin argsort astype choose clip compress conj conjugate cumprod
+_METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj conjugate cumprod
 cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round searchsorted sort
 squeeze std sum take trace var"""
 

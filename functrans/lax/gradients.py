@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from functrans.core import tree
+from functrans.core.array import snapshot
 from functrans.core.tracer import Tracer
 from functrans.core.tree import Tree
 from functrans.primitives.pointwise import arithmetic
@@ -15,7 +18,9 @@ def stop_gradient(x: Tree) -> Tree:
 
     def stopped(leaf: Any) -> Any:
         if type(leaf) is not Tracer:
-            return leaf
+            # A masked array would lose its mask.
+            is_plain = isinstance(leaf, np.ndarray) and not hasattr(leaf, "mask")
+            return snapshot(leaf) if is_plain else leaf
         result = arithmetic.stop_gradient(leaf)
         return (
             Tracer(result.recorder, result.variable, leaf.weak)

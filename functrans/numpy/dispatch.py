@@ -11,7 +11,7 @@ from functrans.core.callers import result_is_dropped
 from functrans.core.tracer import COMPARISONS, METHODS, OPERATORS, PROPERTIES, Tracer
 from functrans.core.types import PYTHON_TYPES, Value
 from functrans.numpy import advice, bits, indexing, namespace, protocols, ufuncs, writing
-from functrans.numpy.operands import on_cpu
+from functrans.numpy.operands import on_cpu, refuse
 
 _OPERATORS = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide",
@@ -51,6 +51,11 @@ def _unpacked(sizes: tuple[Any, ...]) -> Any:
 def _to_device(x: Value, device: Any, /, *, stream: None = None) -> Value:
     on_cpu("to_device", device)
     return x
+
+
+def _view(x: Value, dtype: Any = None, type: None = None) -> Value:
+    refuse("view", type=type)
+    return bits.view(x, dtype)
 
 
 def _byteswap(x: Value) -> Value:
@@ -118,7 +123,7 @@ def install(jnp: ModuleType) -> None:
         reshape=lambda x, *shape, **options: jnp.reshape(x, _unpacked(shape), **options),
         tobytes=lambda x, order="C": x.concrete("tobytes()").tobytes(order),
         transpose=lambda x, *axes: jnp.transpose(x, _unpacked(axes) if axes else None),
-        view=bits.view,
+        view=_view,
     )
     PROPERTIES.update(
         at=indexing.Indexer,

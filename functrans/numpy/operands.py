@@ -31,7 +31,10 @@ def operand(x: Any, dtype: Any = None) -> Value:
         return dtype.type(x)
     if isinstance(x, list | tuple | range):
         # NumPy cannot take a tracer, and would drop a mask without a word.
-        is_ours = any(k is Tracer or hasattr(k, "mask") for k in set(map(type, tree.leaves(x))))
+        kinds = set(map(type, tree.leaves(x)))
+        is_ours = any(
+            k is Tracer or hasattr(k, "mask") or hasattr(k, "__jax_array__") for k in kinds
+        )
         x = _assembled(x, dtype) if is_ours else np.array(x, dtype)
     elif dtype is not None and isinstance(x, np.ndarray | np.generic) and x.dtype.char in "egG":
         x = x.astype(dtype)

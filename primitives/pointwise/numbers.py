@@ -77,7 +77,10 @@ logaddexp2 = Function(
 )
 
 
-_i0, _i1, _iv = (Function(f"scipy.special.{name}", kinds="f") for name in ("i0", "i1", "iv"))
+# Under SCIPY_ARRAY_API=1, the public names are wrappers, which have no inner loop to call.
+_i0, _i1, _iv = (
+    Function(f"scipy.special._ufuncs.{name}", kinds="f") for name in ("i0", "i1", "iv")
+)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import copy
 import json
 import math
 import pickle
+from collections import namedtuple
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -152,3 +154,46 @@ def test_an_operator_defers_to_a_class_of_the_users(run):
 def test_methods_of_a_result_take_jaxs_forms():
     assert jnp.ones((2, 1)).squeeze().at[0].set(5).tolist() == [5, 1]
     assert np.isnan(jnp.ones(2).take(5, mode="fill"))
+
+
+@pytest.mark.parametrize("base", [namedtuple("Length", "metres"), list])
+def test_an_operator_defers_to_a_sequence_only_if_it_has_its_own(run, base):
+    class Scalable(base):
+        def __rmul__(self, x):
+            return x + self[0]
+
+    make = lambda kind: kind([2.0]) if base is list else kind(2.0)
+    check(run(lambda x: x * make(Scalable))(jnp.ones(2)), [3.0, 3.0])
+    check(run(lambda x: x * make(base))(jnp.ones(2)), [2.0, 2.0])
+
+
+def test_where_none_selects_everything():
+    x = jnp.arange(2.0, 5.0)
+    assert [f(where=None) for f in (x.sum, x.prod, x.mean, x.max, x.any)] == [9, 24, 3, 4, True]
+
+
+def test_an_object_may_give_its_array_as_jax_asks(run):
+    class Box:
+        def __init__(self, x):
+            self.x = x
+
+        def __jax_array__(self):
+            return self.x
+
+    check(run(lambda x: jnp.array([Box(x), Box(x)]) + jnp.sin(Box(0 * x)))(np.ones(1)), [[1.0]] * 2)
+
+
+def test_dlpack_shares_a_result_only_with_those_who_know_that_it_is_read_only():
+    class Old:
+        def __dlpack__(self, stream=None):
+            return x.__dlpack__()
+
+    x = jnp.arange(3.0)
+    assert np.shares_memory(np.from_dlpack(x), x)
+    assert not np.shares_memory(copied := np.from_dlpack(Old()), x)
+    check(copied, [0.0, 1.0, 2.0])
+
+
+def test_eval_shape_takes_anything_with_a_shape_and_a_dtype():
+    spec = SimpleNamespace(shape=(2, 5), dtype=np.dtype("f4"))
+    assert ft.eval_shape(jnp.transpose, spec) == ft.ShapeDtypeStruct((5, 2), "f4")
