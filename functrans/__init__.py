@@ -89,6 +89,8 @@ __all__ = [
 ]
 
 _LOADED_ON_USE = (
+    "ad_checkpoint",
+    "checkpoint_policies",
     "distributed",
     "extend",
     "flatten_util",

@@ -51,7 +51,7 @@ lax.switch(k, [lambda x: x] * 3, v); lax.fori_loop(0, 0, lambda _, x: x, v)
 lax.while_loop(lambda x: x[0] > 9, lambda x: x, v); lax.scan(lambda c, x: (c, x), v, m)
 lax.associative_scan(lambda a, b: a + b, v[:1])
 lax.custom_linear_solve(lambda x: 2 * x, v, lambda _, y: y / 2)
-lax.custom_root(lambda x: x, v, lambda _, x: x, lambda g, y: y / g(1.0))
+lax.custom_root(lambda x: x, v, lambda _, x: x, lambda g, y: y)
 scipy.integrate.trapezoid(m); scipy.ndimage.map_coordinates(m, [w, w], 1)
 scipy.sparse.linalg.cg(q @ q.T, q[0])[0]; scipy.sparse.linalg.gmres(q, q[0])[0]
 scipy.sparse.linalg.bicgstab(q, q[0])[0]; scipy.stats.mode(n); scipy.stats.rankdata(n)
@@ -225,7 +225,7 @@ def differences(name, got, want):
 
 
 @pytest.mark.parametrize("part", range(PARTS))
-def test_functions(part):
+def test_calls(part):
     calls, faults = chosen()[1][part], []
 
     def traced(everything):

@@ -14,15 +14,14 @@ def checkpoint(
     fun: Callable[..., Any],
     *,
     prevent_cse: bool = True,
-    policy: None = None,
+    policy: object = None,
     static_argnums: int | Sequence[int] = (),
 ) -> Callable[..., Any]:
     """`fun`, but reverse mode keeps only its arguments, and recomputes the rest when it needs it.
 
     `prevent_cse=False` permits merging the recomputation with the first run, which is never done.
+    A `policy` permits keeping more than the arguments, which is never done either.
     """
-    if policy is not None:
-        raise NotImplementedError("checkpoint does not support the argument 'policy'")
 
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         if current_trace() is EAGER:

@@ -124,13 +124,13 @@ class Point:
 
 
 def _derivative_leaves(
-    what: str, given: Tree, structure: TreeDef, types: Sequence[Value]
+    what: str, given: Tree, structure: TreeDef, types: Sequence[Value], kinds: str = "fc"
 ) -> list[Value]:
-    """Tangents or cotangents, checked against `types`. Those of integers are not looked at."""
+    """Tangents or cotangents, checked against `types`. Only those of these `kinds` are read."""
     leaves = flatten_like(given, structure, lambda: what)
     name = lambda position: tree.leaf_names(structure, what)[position]
     return [
-        conform(x, like, partial(name, position)) if is_inexact(like) else None
+        conform(x, like, partial(name, position)) if like.dtype.kind in kinds else None
         for position, (x, like) in enumerate(zip(leaves, types))
     ]
 
@@ -202,11 +202,16 @@ def linear_transpose(fun: Callable[..., Any], *primals: Tree) -> Callable[[Tree]
     explain = lambda _: f"an argument of {subject}."
     call = lambda xs: fun(*structure.unflatten(xs))
     staged = subject.stage(call, [Var(type_of(x)) for x in inputs], explain=explain)
+    jaxpr = staged.jaxpr
+    kinds = "fc" if any(map(is_inexact, inputs)) else "iu"
+    if kinds == "iu" and any(x.dtype.kind not in kinds for x in (*inputs, *jaxpr.outvars)):
+        found = f"{[*map(type_of, inputs)]} to {jaxpr.out_types}"
+        raise TypeError(f"{subject}: a map of integers must give integers, but this takes {found}")
 
     def transposed(cotangent: Tree) -> Tree:
         what = "linear_transpose: cotangent"
-        arriving = _derivative_leaves(what, cotangent, staged.structure, staged.jaxpr.outvars)
-        leaving = reverse.transpose(staged.jaxpr, staged.operands(inputs), arriving)
+        arriving = _derivative_leaves(what, cotangent, staged.structure, jaxpr.outvars, kinds)
+        leaving = reverse.transpose(jaxpr, staged.operands(inputs), arriving)
         return results(
             structure, map(masks.instantiated, cut(leaving, len(staged.consts))[1], inputs)
         )

@@ -75,11 +75,13 @@ def advise(x: Tracer, error: type[errors.ConcretizationTypeError]) -> str:
             if module.startswith(package) and not module.startswith("scipy.sparse.linalg"):
                 return advice
         public = ".".join(takewhile(lambda part: part[0] != "_", module.split(".")))
+        public = public.removesuffix(".lib")
         if "self" in frame.f_locals:
             owner = frame.f_locals["self"]
             # SciPy's distributions are objects of one class, which know their names.
             known_as = getattr(getattr(owner, "dist", owner), "name", type(owner).__name__)
-            name = known_as if name.startswith("__") else f"{known_as}.{name}"
+            is_call = name.startswith("__") or name == "wrapped"  # As under SCIPY_ARRAY_API=1.
+            name = known_as if is_call else f"{known_as}.{name}"
             name = name.replace("_gen.", ".")
         if public != "scipy" and not name.startswith("_"):
             return f"{public}.{name} needs plain arrays. {instead_of(public, name)}"

@@ -101,6 +101,8 @@ __all__ = [
 #: Constant exponents up to this size are multiplied out.
 SMALL_EXPONENT = 16
 _REAL = (float, int)
+#: These take complex numbers too, as in JAX.
+_ALSO_COMPLEX = (np.logaddexp, np.logaddexp2)
 
 
 @cache
@@ -108,6 +110,8 @@ def _loop(ufunc: np.ufunc, *kinds: tuple[bool, Any]) -> tuple[np.dtype, ...]:
     """The dtypes in which NumPy computes `ufunc`, except that float16 becomes float32."""
     alone = builtins.all(weak for weak, _ in kinds)
     given = tuple(np.dtype(kind) if alone else kind for _, kind in kinds)
+    if ufunc in _ALSO_COMPLEX and any(np.dtype(kind).kind == "c" for kind in given):
+        ufunc = np.add
     dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))[: ufunc.nin]
     return tuple(supported_dtype(np.float32 if dtype == np.float16 else dtype) for dtype in dtypes)
 

@@ -9,7 +9,7 @@ from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear
 from functrans.core.source import inherited
 from functrans.core.trace import adopt
-from functrans.core.types import Value, is_inexact
+from functrans.core.types import Value
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.sums import sum_to
 
@@ -42,7 +42,7 @@ def pull_back(
         return known[var] if var in known else Linear(*var.type)
 
     def accumulate(var: Var, cotangent: Value) -> None:
-        if cotangent is not None and is_inexact(var):
+        if cotangent is not None:
             totals[var] = masks.added(totals.get(var), cotangent)
 
     for var, cotangent in zip(jaxpr.outvars, cotangents, strict=True):

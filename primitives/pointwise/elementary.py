@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from functrans.core.trace import eagerly
+from functrans.core.trace import adopt, eagerly
 from functrans.core.types import Value
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, Expr, Pair, part_dtype
@@ -28,7 +28,8 @@ class Function(Elementwise):
     Each of `partials` is `(t, out, *operands) -> tangent`, for the operand in its position, or
     None if there is no such derivative. Real floats compile to the function of `compiler.maths`
     that `inlined` names, or to what it builds, and complex ones to what `on_complex` builds. All
-    else calls the ufunc's own inner loop.
+    else calls the ufunc's own inner loop. Where that is missing or inaccurate for complex numbers,
+    `in_complex` is a formula in other primitives.
     """
 
     def __init__(
@@ -38,10 +39,11 @@ class Function(Elementwise):
         kinds: str = "fc",
         inlined: str | Callable[..., Expr] | None = None,
         on_complex: Callable[[Pair], Pair] | None = None,
+        in_complex: Callable[..., Value] | None = None,
         cost: float = 25,
     ) -> None:
         self.path, self.partials, self.kinds, self.inlined = path, partials, kinds, inlined
-        self.on_complex = on_complex
+        self.on_complex, self.in_complex = on_complex, in_complex
         self.cost = cost if inlined else 200
 
     @property
@@ -51,6 +53,16 @@ class Function(Elementwise):
     @cached_property
     def ufunc(self) -> Any:
         return pkgutil.resolve_name(self.path)
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        if not self.in_complex or operands[0].dtype.kind != "c":
+            return self.ufunc(*operands)
+        with eagerly():
+            return np.asarray(self.in_complex(*map(adopt, operands)))
+
+    def expand(self, *operands: Value) -> Value:
+        is_complex = operands[0].dtype.kind == "c"
+        return self.in_complex(*operands) if self.in_complex and is_complex else None
 
     def element(self, *operands: Element) -> Element:
         dtype = operands[0].dtype
@@ -165,13 +177,22 @@ arctan_slope = InverseSlope("arctan", _arctan_slope, -2, 2)
 arctanh_slope = InverseSlope("arctanh", _arctanh_slope, 2, 2)
 
 
+def _complex_log1p(z: Value) -> Value:
+    """NumPy's rounds `1 + z`, and so loses the real part for a small `z`."""
+    x, y = convert(z, part_dtype(z.dtype)), imag(z)
+    plain = log(make_complex(1 + x, y))
+    is_small = (abs(x) < 0.5) & (abs(y) < 0.5)
+    real = select(is_small, 0.5 * log1p(x * (2 + x) + y * y), convert(plain, x.dtype))
+    return make_complex(real, imag(plain))
+
+
 exp = _numpy("exp", lambda t, out, x: t * out, on_complex=complex_maths.exp)
 exp2 = _numpy("exp2", lambda t, out, x: t * (out * math.log(2)))
 expm1 = _numpy("expm1", lambda t, out, x: t * exp(x))
 log = _numpy("log", lambda t, out, x: t / x, on_complex=complex_maths.log)
 log2 = _numpy("log2", lambda t, out, x: t / math.log(2) / x)
 log10 = _numpy("log10", lambda t, out, x: t / math.log(10) / x)
-log1p = _numpy("log1p", lambda t, out, x: t / (1 + x))
+log1p = _numpy("log1p", lambda t, out, x: t / (1 + x), in_complex=_complex_log1p)
 
 sqrt: Function = Function(
     "numpy.sqrt",

@@ -14,7 +14,7 @@ from functrans.lowering import scalar
 from functrans.lowering.scalar import INDEX, Element, Expr
 from functrans.primitives.pointwise.arithmetic import Formula, absolute
 from functrans.primitives.pointwise.elementary import Composed, Function, cos, sin
-from functrans.primitives.pointwise.saturating import logistic
+from functrans.primitives.pointwise.saturating import complex_logaddexp, logistic
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import Elementwise
 from functrans.transforms.primitives.masks import select
@@ -71,8 +71,8 @@ logaddexp2 = Function(
     "numpy.logaddexp2",
     lambda t, out, x, y: t * _share(x, y),
     lambda t, out, x, y: t * _share(y, x),
-    kinds="f",
     inlined=_logaddexp2,
+    in_complex=lambda x, y: complex_logaddexp(x * math.log(2), y * math.log(2)) / math.log(2),
     cost=60,
 )
 

@@ -15,7 +15,8 @@ from functrans.core.types import Value, type_of
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, Expr, Pair
 from functrans.primitives import kernels
-from functrans.primitives.pointwise.elementary import Function, turned
+from functrans.primitives.pointwise.arithmetic import make_complex
+from functrans.primitives.pointwise.elementary import Function, arctan2, cos, exp, log1p, sin, turned
 from functrans.transforms.primitives.elementwise import Elementwise
 from functrans.transforms.primitives.masks import select
 
@@ -75,12 +76,18 @@ tan = Function(
 
 
 class Logistic(Elementwise):
-    kinds = "f"
+    kinds = "fc"
     cost = 25
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        small = np.exp(-np.abs(x))
-        return np.where(x < 0, small, 1) / (1 + small)
+        small = np.exp(np.where(x.real < 0, x, -x) if x.dtype.kind == "c" else -np.abs(x))
+        return np.where(x.real < 0, small, 1) / (1 + small)
+
+    def expand(self, x: Value) -> Value:
+        if x.dtype.kind != "c":
+            return None
+        small = exp(select(x.real < 0, x, -x))
+        return select(x.real < 0, small, x.dtype.type(1)) / (1 + small)
 
     def element(self, x: Expr) -> Expr:
         return scalar.maths("logistic", x)
@@ -97,6 +104,14 @@ def _logaddexp(x: Expr, y: Expr) -> Expr:
     return x.maximum(y) + scalar.maths("log1p", scalar.maths("exp", -gap))
 
 
+def complex_logaddexp(x: Value, y: Value) -> Value:
+    """The principal value, whose imaginary part is between -pi and pi."""
+    larger, smaller = select(x.real < y.real, y, x), select(x.real < y.real, x, y)
+    gap = select(x.real == y.real, x.real.dtype.type(0), smaller.real - larger.real)
+    total = larger + log1p(exp(make_complex(gap, smaller.imag - larger.imag)))
+    return make_complex(total.real, arctan2(sin(total.imag), cos(total.imag)))
+
+
 def _share(x: Value, y: Value) -> Value:
     """The weight of `x` in logaddexp. Equal infinities have half each."""
     return logistic(select((x == y) & (abs(x) == np.inf), x.dtype.type(0), x - y))
@@ -106,7 +121,7 @@ logaddexp = Function(
     "numpy.logaddexp",
     lambda t, out, x, y: t * _share(x, y),
     lambda t, out, x, y: t * _share(y, x),
-    kinds="f",
     inlined=_logaddexp,
+    in_complex=complex_logaddexp,
     cost=60,
 )

@@ -83,6 +83,36 @@ def test_linear_transpose_applies_the_transposed_matrix(run, f):
     check(run(ft.linear_transpose(lambda w: pull(w)[0], w))(X), [X @ transposed])
 
 
+OF_INTEGERS = {name: LINEAR[name] for name in ("cumsum", "where", "jit", "checkpoint", "cond")} | {
+    "fori_loop": LINEAR["fori_loop"],
+    "matmul": lambda x: A.astype(int) @ x[np.array([2, 2, 0])],
+    "update": lambda x: jnp.zeros(5, int).at[1:4].add(x).at[0].set(-x.sum()),
+    "scan": lambda x: lax.scan(lambda c, x: (2 * c + x, c - x), 0, x)[1],
+}
+
+
+@pytest.mark.parametrize("f", OF_INTEGERS.values(), ids=OF_INTEGERS)
+def test_the_transpose_of_an_integer_map_is_exact(run, f):
+    transposed = np.array([f(column) for column in np.eye(3, dtype=int)])
+    w = 2**54 + np.arange(transposed.shape[1])
+    (got,) = run(ft.linear_transpose(f, np.zeros(3, int)))(w)
+    assert got.tolist() == (transposed @ w).tolist()
+
+
+def test_a_map_from_integers_to_floats_has_no_transpose():
+    with pytest.raises(TypeError, match="must give integers"):
+        ft.linear_transpose(lambda x: x / 2, np.zeros(3, int))
+
+
+def test_a_checkpoint_policy_changes_no_result(run):
+    policies, name = ft.checkpoint_policies, ft.ad_checkpoint.checkpoint_name
+    policy = policies.save_from_both_policies(
+        policies.dots_saveable, policies.save_only_these_names("inner")
+    )
+    f = ft.checkpoint(lambda x: jnp.sin(name(A @ x, "inner")).sum(), policy=policy)
+    check(run(ft.grad(f))(X), np.cos(A @ X) @ A)
+
+
 @pytest.mark.parametrize("jacobian", [ft.jacfwd, ft.jacrev])
 def test_the_jacobian_of_trees_is_a_tree_of_trees(run, jacobian):
     def f(p, k):

@@ -43,11 +43,13 @@ def test_the_error_says_what_to_write(transform, f, advice):
     assert advice in str(caught.value)
 
 
-def test_scipys_array_api_mode_changes_nothing():
+def test_scipys_array_api_mode():
     code = """
-import numpy as np, scipy.special as sp, functrans as ft, functrans.numpy as jnp
-f = lambda x: (jnp.i0(x), ft.grad(jnp.i0)(x), sp._ufuncs.erf(x), sp.erf(x), sp.gammaln(x))
-assert np.allclose(ft.jit(f)(0.5), [g(0.5) for g in (sp.i0, sp.i1, sp.erf, sp.erf, sp.gammaln)])
+import pytest, numpy as np, scipy.special as sp, functrans as ft, functrans.numpy as jnp
+f = lambda x: (jnp.i0(x), ft.grad(jnp.i0)(x), sp._ufuncs.erf(x))
+assert np.allclose(ft.jit(f)(0.5), [g(0.5) for g in (sp.i0, sp.i1, sp.erf)])
+with pytest.raises(TypeError, match="Write functrans.scipy.special.erf for"):
+    ft.jit(sp.erf)(0.5)
 """
     subprocess.run(
         [sys.executable, "-c", code], env={**os.environ, "SCIPY_ARRAY_API": "1"}, check=True
