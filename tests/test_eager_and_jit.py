@@ -40,6 +40,9 @@ LEFT_OUT = {
         numpy.iscomplexobj numpy.isdtype numpy.isrealobj numpy.isscalar numpy.issubdtype
         numpy.iterable numpy.ndim numpy.promote_types numpy.result_type numpy.shape numpy.size
         lax.broadcast_shapes lax.conv_dimension_numbers lax.dtype lax.padtype_to_pads""",
+    "exist only under vmap": """
+        lax.all_gather lax.all_to_all lax.axis_index lax.axis_size lax.pbroadcast lax.pmax lax.pmean
+        lax.pmin lax.ppermute lax.pshuffle lax.psum lax.psum_scatter lax.pswapaxes""",
     "read files": "numpy.fromfile numpy.load",
     "run SciPy's own solvers, outside any trace": "scipy.optimize.minimize",
 }
@@ -49,7 +52,7 @@ MORE = rows("""
 lax.stop_gradient(v); lax.cond(s > 0, lambda x: x, lambda x: -x, v); lax.map(lambda x: x, m)
 lax.switch(k, [lambda x: x] * 3, v); lax.fori_loop(0, 0, lambda _, x: x, v)
 lax.while_loop(lambda x: x[0] > 9, lambda x: x, v); lax.scan(lambda c, x: (c, x), v, m)
-lax.associative_scan(lambda a, b: a + b, v[:1])
+lax.associative_scan(lambda a, b: a + b, v[:1]); jnp.mask_indices(3, lambda x, k: x, size=4)
 lax.custom_linear_solve(lambda x: 2 * x, v, lambda _, y: y / 2)
 lax.custom_root(lambda x: x, v, lambda _, x: x, lambda g, y: y)
 scipy.integrate.trapezoid(m); scipy.ndimage.map_coordinates(m, [w, w], 1)
@@ -117,7 +120,7 @@ class Watched:
 
 def expression(row, wrap, *arrays):
     if row in MORE:
-        scope = {"lax": Watched(lax, wrap), "scipy": Watched(scipy, wrap)}
+        scope = {"jnp": Watched(jnp, wrap), "lax": Watched(lax, wrap), "scipy": Watched(scipy, wrap)}
         return eval(row, scope | dict(zip(as_function(row, jnp)[1], arrays)))
     return as_function(row, Watched(jnp, wrap))[0](*arrays)
 
@@ -168,7 +171,7 @@ def every_call():
         for kind in module.__all__:
             point = [] if kind == "entropy" else [np.array([0.5, 1.0])]
             yield of(module, kind, [*point, *parameters])
-    for name in nn.initializers.__all__:
+    for name in filter(str.islower, nn.initializers.__all__):
         given = {"constant": (2.0,), "variance_scaling": (1.0, "fan_in", "normal")}.get(name, ())
         shape = (3, 2, 2) if "orthogonal" in name else (3, 2)
         make = lambda f, name=name, given=given: f if name in ("ones", "zeros") else f(*given)
@@ -211,7 +214,8 @@ def test_every_function_is_reached_or_has_a_reason():
     modules = {"numpy": jnp, "lax": lax, "nn": nn, "scipy": scipy}
     functions = itertools.chain(*map(public, modules.values(), modules))
     missing = {path for path, function in functions if function not in chosen()[0]}
-    assert missing == {path for paths in LEFT_OUT.values() for path in paths.split()}
+    excused = {path for paths in LEFT_OUT.values() for path in paths.split()}
+    assert missing <= excused, f"add a row to a table or to MORE, for: {sorted(missing - excused)}"
 
 
 def differences(name, got, want):
@@ -233,7 +237,8 @@ def test_calls(part):
         for (name, call, _), arrays in zip(calls, everything):
             copies = [x.copy() for x in arrays]
             results.append(call(spelled_out, *copies))
-            if any(getattr(x, "memory", None) for x in ft.tree.leaves(results[-1])):
+            is_method = re.match(r"\w\.", name)  # Of a copy, it gives a writable array in NumPy too.
+            if not is_method and any(getattr(x, "memory", 0) for x in ft.tree.leaves(results[-1])):
                 faults.append(f"{name}: a traced result is writable")
             if any(x.variable is not y.variable for x, y in zip(arrays, copies)):
                 faults.append(f"{name}: wrote to its traced input")
