@@ -120,7 +120,11 @@ class Watched:
 
 def expression(row, wrap, *arrays):
     if row in MORE:
-        scope = {"jnp": Watched(jnp, wrap), "lax": Watched(lax, wrap), "scipy": Watched(scipy, wrap)}
+        scope = {
+            "jnp": Watched(jnp, wrap),
+            "lax": Watched(lax, wrap),
+            "scipy": Watched(scipy, wrap),
+        }
         return eval(row, scope | dict(zip(as_function(row, jnp)[1], arrays)))
     return as_function(row, Watched(jnp, wrap))[0](*arrays)
 
@@ -237,7 +241,9 @@ def test_calls(part):
         for (name, call, _), arrays in zip(calls, everything):
             copies = [x.copy() for x in arrays]
             results.append(call(spelled_out, *copies))
-            is_method = re.match(r"\w\.", name)  # Of a copy, it gives a writable array in NumPy too.
+            is_method = re.match(
+                r"\w\.", name
+            )  # Of a copy, it gives a writable array in NumPy too.
             if not is_method and any(getattr(x, "memory", 0) for x in ft.tree.leaves(results[-1])):
                 faults.append(f"{name}: a traced result is writable")
             if any(x.variable is not y.variable for x, y in zip(arrays, copies)):

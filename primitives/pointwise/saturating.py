@@ -16,7 +16,15 @@ from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, Expr, Pair
 from functrans.primitives import kernels
 from functrans.primitives.pointwise.arithmetic import make_complex
-from functrans.primitives.pointwise.elementary import Function, arctan2, cos, exp, log1p, sin, turned
+from functrans.primitives.pointwise.elementary import (
+    Function,
+    arctan2,
+    cos,
+    exp,
+    log1p,
+    sin,
+    turned,
+)
 from functrans.transforms.primitives.elementwise import Elementwise
 from functrans.transforms.primitives.masks import select
 
