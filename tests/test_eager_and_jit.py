@@ -60,7 +60,8 @@ scipy.sparse.linalg.cg(q @ q.T, q[0])[0]; scipy.sparse.linalg.gmres(q, q[0])[0]
 scipy.sparse.linalg.bicgstab(q, q[0])[0]; scipy.stats.mode(n); scipy.stats.rankdata(n)
 scipy.stats.sem(m); scipy.stats.dirichlet.logpdf(w * w / (w @ w), i + 1.0)
 scipy.stats.dirichlet.pdf(w * w / (w @ w), i + 1.0)
-scipy.stats.multinomial.logpmf(i, 3, w * w / (w @ w)); scipy.stats.multinomial.pmf(i, 3, w * w / (w @ w))
+scipy.stats.multinomial.logpmf(i, 3, w * w / (w @ w))
+scipy.stats.multinomial.pmf(i, 3, w * w / (w @ w))
 scipy.stats.multivariate_normal.logpdf(w, 0 * w, m @ m.T)
 scipy.stats.multivariate_normal.pdf(w, 0 * w, m @ m.T)
 """)
@@ -130,7 +131,7 @@ def expression(row, wrap, *arrays):
 
 
 def every_call():
-    """Triples of a name, `call(wrap, *arrays)` and the arrays. `wrap` is applied to the function."""
+    """Triples of a name, `call(wrap, *arrays)` and the arrays. `wrap` is given the function."""
 
     def of(module, name, arrays, call=lambda f, *xs: f(*xs)):
         return name, lambda wrap, *xs: call(wrap(getattr(module, name)), *xs), arrays

@@ -204,7 +204,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Tree) -> Callable[[Tree]
     staged = subject.stage(call, [Var(type_of(x)) for x in inputs], explain=explain)
     jaxpr = staged.jaxpr
     kinds = "fc" if any(map(is_inexact, inputs)) else "iu"
-    if kinds == "iu" and any(x.dtype.kind not in kinds for x in (*inputs, *jaxpr.outvars)):
+    if kinds == "iu" and any(v.dtype.kind not in kinds for v in jaxpr.outvars):
         found = f"{[*map(type_of, inputs)]} to {jaxpr.out_types}"
         raise TypeError(f"{subject}: a map of integers must give integers, but this takes {found}")
 

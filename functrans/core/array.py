@@ -234,9 +234,9 @@ _OUR_MODES = ("drop", "fill", "promise_in_bounds")
 _NONE_IS_UNSET = {"initial", "keepdims", "mode", "out_sharding", "where"}
 _REDUCTIONS = {"all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"}
 _PLAIN = (np.ndarray, Array)
-_METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj conjugate cumprod
-cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round searchsorted sort
-squeeze std sum take trace var"""
+_METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj
+conjugate cumprod cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round
+searchsorted sort squeeze std sum take trace var"""
 
 for _name in ARITHMETIC + COMPARISONS + UNARY + [f"r{name}" for name in ARITHMETIC]:
     setattr(Array, f"__{_name}__", _operator(f"__{_name}__"))

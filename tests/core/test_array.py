@@ -190,7 +190,8 @@ def test_dlpack_shares_a_result_only_with_those_who_know_that_it_is_read_only():
 
     x = jnp.arange(3.0)
     assert np.shares_memory(np.from_dlpack(x), x)
-    assert not np.shares_memory(copied := np.from_dlpack(Old()), x)
+    copied = np.from_dlpack(Old())
+    assert not np.shares_memory(copied, x)
     check(copied, [0.0, 1.0, 2.0])
 
 
