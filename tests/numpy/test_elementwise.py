@@ -56,6 +56,8 @@ def test_values_and_dtypes(name, run):
     function, cases, wanted = getattr(jnp, name), [], []
     for x in SAMPLES:
         args = grid(name, x)
+        if name.startswith("logaddexp") and x.dtype.kind == "c":
+            continue  # NumPy has no such form. It is checked against mpmath.
         if (want := expected(name, *args)) is None:
             with pytest.raises(TypeError):
                 function(*args)
