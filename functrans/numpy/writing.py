@@ -26,7 +26,7 @@ from functrans.core.tracer import Tracer, is_weak
 from functrans.core.types import Value
 from functrans.numpy import indexing
 from functrans.numpy.operands import operand
-from functrans.primitives.movement.layout import Iota
+from functrans.primitives.movement.counting import Iota
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
