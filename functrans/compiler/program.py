@@ -68,7 +68,7 @@ class Program:
         self, jaxpr: Jaxpr, consts: Sequence[Value] = (), target: native.Target | None = None
     ) -> None:
         self.target = target or native.host()
-        with eagerly():
+        with eagerly(), native.writing_for(self.target):
             flat, more = expanded(jaxpr)
         _refuse_huge_arrays(flat)
         # The entry passes the arguments first.

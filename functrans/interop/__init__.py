@@ -1,9 +1,10 @@
-"""Calls between functrans and Numba, in both directions, with no Python in between.
+"""Calls between functrans and Numba or C, with no Python in between.
 
 Importing this package imports Numba. The modules inside it are internal.
 """
 
+from functrans.interop.exporting import Exported, to_c
 from functrans.interop.kernels import from_numba
 from functrans.interop.programs import to_numba
 
-__all__ = ["from_numba", "to_numba"]
+__all__ = ["Exported", "from_numba", "to_c", "to_numba"]

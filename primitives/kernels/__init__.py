@@ -4,8 +4,8 @@ Each function here describes a launch on arrays that are C-contiguous and not em
 "kernel:MODULE.FACTORY:ARGUMENTS" is built when it is first resolved, so nothing loads Numba
 until then.
 
-`maps`, `scans`, `sorting`, `selection` and `quicksort` hold the factories, `vectors` the
-quicksort's SIMD steps, `building` the bridge to Numba, and `loading` the cache.
+`maps`, `scans`, `sorting`, `selection`, `quicksort` and `matrices` hold the factories, `vectors`
+the quicksort's SIMD steps, `building` the bridge to Numba, and `loading` the cache.
 """
 
 import numpy as np

@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 from functrans.compiler.emit.ir import Function, Module, Reg, literal
+from functrans.compiler.runtime import native
 from functrans.compiler.runtime.symbols import resolve
 
 #: Numba's `CPointer`, which is indexed with no check and no wrapping.
@@ -29,6 +30,10 @@ _routine_numbers = itertools.count()
 
 #: Decorates a function that kernels call.
 helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+#: The same, for one whose sums may be taken in any order.
+reordering = numba.njit(
+    no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS
+)
 
 
 def compile_task(task: Kernel) -> str:
@@ -42,6 +47,11 @@ def compile_task(task: Kernel) -> str:
         raise RuntimeError(
             f"{task.__qualname__} was compiled with calls into Numba's run time. "
             "Unset any NUMBA_ variable that lowers optimisation or adds checks."
+        )
+    if "vscale" in text and native.target() != native.host():
+        raise RuntimeError(
+            f"Numba compiled {task.__qualname__} with scalable vectors, which the chosen CPU may "
+            "lack. Export with NUMBA_CPU_NAME=generic in the environment."
         )
     return text.replace(compiled.native_name, "kernel")
 

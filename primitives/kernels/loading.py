@@ -20,7 +20,7 @@ _libraries: dict[tuple[str, ...], Any] = {}
 
 @cache
 def _fingerprint() -> str:
-    """Everything but its name that decides a kernel's IR."""
+    """Everything but its name and its target that decides a kernel's IR."""
     folders = Path(__file__).parent, Path(maths.__file__).parent
     sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     sources += [Path(str(module.__file__)) for module in (instructions, ir, scalar)]
@@ -28,17 +28,25 @@ def _fingerprint() -> str:
     return f"{digest} {version('numba')} {version('llvmlite')} {native.host()}"
 
 
-def load(factory: str, *arguments: str) -> Any:
-    """The library that exports a task as "kernel". It lives as long as the process."""
+def source(target: native.Target, factory: str, *arguments: str) -> str:
+    """IR for `target` that defines a task as "kernel"."""
 
     def build() -> bytes:
         from functrans.primitives.kernels.building import compile_task
 
-        return compile_task(pkgutil.resolve_name(f"{__package__}.{factory}")(*arguments)).encode()
+        with native.writing_for(target):
+            task = pkgutil.resolve_name(f"{__package__}.{factory}")(*arguments)
+            return compile_task(task).encode()
 
-    name, folder = (factory, *arguments), disk.kernel_folder()
+    with _lock:
+        key = f"{_fingerprint()} {target} {(factory, *arguments)}"
+        return disk.fetch(disk.kernel_folder(), key, build).decode()
+
+
+def load(*name: str) -> Any:
+    """The library that exports a task as "kernel". It lives as long as the process."""
     with _lock:
         if name not in _libraries:
-            text = disk.fetch(folder, f"{_fingerprint()} {name}", build).decode()
-            _libraries[name] = native.load([text], ["kernel"], folder)
+            text = source(native.host(), *name)
+            _libraries[name] = native.load([text], ["kernel"], disk.kernel_folder())
         return _libraries[name]

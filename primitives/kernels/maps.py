@@ -15,7 +15,7 @@ from functrans.primitives.kernels.building import Kernel, Pointer, emitted, poin
 def elementwise(name: str, code: str) -> Kernel:
     dtype = np.dtype(code)
     # Two vectors at a time, since one polynomial alone waits on its own results.
-    width = 2 * native.host().vector_bytes // dtype.itemsize
+    width = 2 * native.target().vector_bytes // dtype.itemsize
 
     def apply(lanes: int) -> Any:
         def write(f: Function, x: str, out: str) -> None:

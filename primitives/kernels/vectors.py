@@ -30,7 +30,7 @@ class Vectors:
     def __init__(self, dtype: np.dtype) -> None:
         self.dtype = dtype
         # Partitioning has a table with an entry for each subset of the lanes.
-        self.lanes = min(8, native.host().vector_bytes // dtype.itemsize)
+        self.lanes = min(8, native.target().vector_bytes // dtype.itemsize)
         self.height = 8
         self.block = self.height * self.lanes
 

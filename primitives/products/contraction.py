@@ -134,7 +134,7 @@ class Contract(Primitive):
         free = [label for label in self.out if (label in self.left) != (label in self.right)]
         along = max(free[::-1], key=lambda label: min(extents[label], 8))
         (z, labels), other = [(x, self.left), (y, self.right)][:: 1 if along in self.left else -1]
-        width = native.host().vector_bytes * 2 // z.dtype.itemsize
+        width = native.target().vector_bytes * 2 // z.dtype.itemsize
         is_large = k * extents[along] * z.dtype.itemsize > PANELLED_BYTES
         if is_large and min(m, n) >= 32 and extents[along] > 2 * width:
             return self._in_panels(*other, z, labels, along, width)

@@ -108,11 +108,12 @@ class Guard(NamedTuple):
 
 
 def guard_for(
-    buffer: Buffer, address: Address, dtype: np.dtype, reach: tuple[int, int]
+    f: Function, buffer: Buffer, address: Address, dtype: np.dtype, reach: tuple[int, int]
 ) -> Guard | None:
     """What a read needs whose offsets span `reach`. None if all of them are safe."""
     size, (low, high) = buffer.type.nbytes // dtype.itemsize, reach
-    if max(-low, high - size + 1) * dtype.itemsize <= MARGIN * address.in_arena:
+    if (stray := max(-low, high - size + 1) * dtype.itemsize) <= MARGIN * address.in_arena:
+        f.module.stray_bytes = max(f.module.stray_bytes, stray)
         return None
     return Guard(size, counting_dtype(dtype.itemsize < 8, size, *reach))
 

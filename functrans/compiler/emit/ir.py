@@ -64,6 +64,8 @@ class Module:
         self.definitions: list[str] = []
         #: The functions that are written once and called from many places, by any key.
         self.shared: dict[Any, str] = {}
+        #: The furthest that any read strays outside its buffer in the arena.
+        self.stray_bytes = 0
 
     def address(self, symbol: str) -> str:
         """The address of a symbol that `symbols.resolve` supplies when the code is linked."""
@@ -84,8 +86,10 @@ class Module:
             self.definitions.append(f"{head} {ATTRIBUTES} {key[2]}")
         return self.shared[key]
 
-    def export(self, name: str, function: Function, returns: str, parameters: str) -> None:
-        head = f"define {returns} @{name}({parameters})"
+    def export(
+        self, name: str, function: Function, returns: str, parameters: str, *, inline: bool = False
+    ) -> None:
+        head = f"define {returns} @{name}({parameters}){' alwaysinline' * inline}"
         self.definitions.append(f"{head} {ATTRIBUTES} {function.body()}")
 
     def text(self) -> str:

@@ -165,7 +165,8 @@ class _Writer:
         if node.op == "load":
             buffer, offset = node.info
             address = self.address_of(buffer)
-            guard = addressing.guard_for(buffer, address, node.dtype, self.interior.bounds(offset))
+            reach = self.interior.bounds(offset)
+            guard = addressing.guard_for(f, buffer, address, node.dtype, reach)
             return addressing.read(f, address, node.dtype, self.place(offset, copy), guard)
         if node.op == "index":
             return addressing.value_at(f, self.place(node.info, copy), node.dtype)

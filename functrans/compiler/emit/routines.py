@@ -138,7 +138,10 @@ class RoutineWriter:
         self, library: str, name: str, dtype: np.dtype, *args: Pointer | bytes | int | np.generic
     ) -> None:
         operands = [f"ptr {x if isinstance(x, str) else self._reference(x)}" for x in args]
-        self.f.call(f"{library}:{_PREFIXES[dtype.char]}{name}", "void", *operands)
+        # The symbol shows the letters and sizes, so that a linker can choose what suits them.
+        shown = (x.decode() if type(x) is bytes else x if type(x) is int else "*" for x in args)
+        symbol = ":".join([library, _PREFIXES[dtype.char] + name, *map(str, shown)])
+        self.f.call(symbol, "void", *operands)
 
     def _reference(self, x: bytes | int | np.generic) -> str:
         if isinstance(x, int) and x >= 2**31:

@@ -33,7 +33,7 @@ def _interface(library: str) -> ModuleType:
     return importlib.import_module(f"scipy.linalg.cython_{library}")
 
 
-def _routine(library: str, name: str) -> int:
+def _routine(library: str, name: str, *arguments: str) -> int:
     return capsule_pointer(_interface(library).__pyx_capi__[name])
 
 

@@ -1,4 +1,4 @@
-"""From IR text to code in this process. The one module that calls LLVM."""
+"""From IR text to code, in this process or in a file. The one module that calls LLVM."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -69,6 +70,23 @@ def host() -> Target:
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
+_target: ContextVar[Target | None] = ContextVar("target", default=None)
+
+
+def target() -> Target:
+    """The CPU that code is being written for, which decides the widths of panels and kernels."""
+    return _target.get() or host()
+
+
+@contextmanager
+def writing_for(target: Target) -> Iterator[None]:
+    token = _target.set(target)
+    try:
+        yield
+    finally:
+        _target.reset(token)
+
+
 @once
 def _machine(target: Target, thread: int) -> Any:
     return (
@@ -79,19 +97,36 @@ def _machine(target: Target, thread: int) -> Any:
 
 
 @contextmanager
-def _prepared(text: str, machine: Any) -> Iterator[Any]:
+def _parsed(texts: Sequence[str], machine: Any) -> Iterator[Any]:
+    """One module with all of `texts` in it."""
     llvm = _llvm()
     # A context keeps every constant that it has seen, so each module gets its own.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
+    with llvm.create_context() as context, ExitStack() as stack:
+        modules = [stack.enter_context(llvm.parse_assembly(text, context)) for text in texts]
+        for module in modules:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+        for module in modules[1:]:
+            modules[0].link_in(module)
+        yield modules[0]
+
+
+def _run_passes(module: Any, machine: Any, *names: str) -> None:
+    llvm = _llvm()
+    with (
+        llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)) as builder,
+        llvm.create_new_module_pass_manager() as passes,
+    ):
+        for name in names:
+            getattr(passes, f"add_{name}_pass")()
+        passes.run(module, builder)
+
+
+@contextmanager
+def _prepared(text: str, machine: Any) -> Iterator[Any]:
+    with _parsed([text], machine) as module:
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
-        with (
-            llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)) as builder,
-            llvm.create_new_module_pass_manager() as passes,
-        ):
-            passes.add_sroa_pass()
-            passes.run(module, builder)
+        _run_passes(module, machine, "sroa")
         yield module
 
 
@@ -105,6 +140,24 @@ def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
             module = stack.enter_context(_prepared(text, machine))
             jobs.append(partial(emit_object, _llvm().ffi, machine, module))
         return side_by_side(jobs)
+
+
+@in_turn
+def object_file(texts: Sequence[str], target: Target, exports: Mapping[str, str]) -> bytes:
+    """One object for a system's linker. It shows only `exports`, each under the name it maps to."""
+    machine = _machine(target, 0)
+    with _parsed(texts, machine) as module:
+        for value in (*module.functions, *module.global_variables):
+            if value.name in exports.values():
+                if value.is_declaration:
+                    raise ValueError(f"the name {value.name!r} is that of a function that it calls")
+                value.name += ".own"
+            if not value.is_declaration and value.name not in exports:
+                value.linkage = "internal"
+        for symbol, name in exports.items():
+            module.get_function(symbol).name = name
+        _run_passes(module, machine, "always_inliner", "sroa", "global_dead_code_eliminate")
+        return machine.emit_object(module)
 
 
 @in_turn
@@ -146,9 +199,14 @@ def link(
     return builder.link(_linker(number // LIBRARIES_PER_LINKER), f"functrans{number}")
 
 
+def symbols_of(text: str) -> set[str]:
+    """Those of the form "kind:...", by which a module asks things of its surroundings."""
+    return set(re.findall(r'@"(\w+:[^"]+)"', text))
+
+
 def load(
     texts: Sequence[str], exports: Iterable[str], folder: Path, given: Mapping[str, int] = {}
 ) -> Library:
     """Compile modules, or find them compiled in `folder`, and `link` them together."""
-    imports = {symbol for text in texts for symbol in re.findall(r'@"(\w+:[^"]+)"', text)}
+    imports = set[str]().union(*map(symbols_of, texts))
     return link(cached_object_code(folder, texts), exports, imports, given)

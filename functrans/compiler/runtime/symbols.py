@@ -1,6 +1,7 @@
 """The addresses of what generated code calls. IR names them, so its object code can be cached.
 
 A symbol is "kind:argument:...", and each kind has a resolver. Others come from the process.
+`compiler.freestanding` gives the same symbols definitions that need no process.
 """
 
 from __future__ import annotations

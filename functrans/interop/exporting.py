@@ -1,0 +1,95 @@
+"""`to_c`: a compiled program as an object file and a header."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from functrans.api.staging import Subject, stage_abstractly
+from functrans.compiler.freestanding import entry, linking, targets
+from functrans.compiler.program import Program
+from functrans.compiler.runtime import native
+from functrans.core import tree
+from functrans.interop.header import Parameter, check_name, header_text
+from functrans.primitives.kernels import loading
+
+
+class Exported(NamedTuple):
+    """What `to_c` wrote."""
+
+    object_file: Path
+    header_file: Path
+    workspace_bytes: int
+    #: What the linker needs besides, such as `("-llapack", "-lblas", "-lm")`.
+    link_flags: tuple[str, ...]
+
+
+def to_c(
+    f: Callable[..., Any],
+    *example_args: Any,
+    name: str,
+    folder: str | os.PathLike[str],
+    cpu: str | None = None,
+) -> Exported:
+    """Compile `f` for arguments like these into `NAME.o` and `NAME.h`, which need no Python.
+
+    The C function is `int NAME(arguments..., results..., void *workspace)`, with a pointer for
+    each leaf. It returns 0, or a status that `NAME_error` explains. It allocates nothing, keeps no
+    state and starts no threads. An example may be a `ShapeDtypeStruct`, and captured arrays are
+    embedded.
+
+    `cpu` is a level such as "x86-64-v3" or "aarch64", a core such as "cortex-a76", or "native".
+    By default the object runs on any machine of this one's kind. An operation that needs Python
+    or SciPy raises NotImplementedError, and then nothing is written.
+    """
+    subject, folder = Subject("to_c", f), Path(folder)
+    try:
+        check_name(name)
+        target = targets.named(cpu := targets.portable() if cpu is None else cpu)
+    except ValueError as error:
+        raise ValueError(f"{subject}: {error}") from None
+    staged, _ = stage_abstractly(subject.transform, f, (), example_args, {})
+    program = Program(staged.jaxpr, staged.consts, target)
+    try:
+        linked = linking.link(program, loading.source)
+        texts = [*linked.texts, entry.entry_text(program)]
+        code = native.object_file(texts, target, {entry.CALL: name, entry.EXPLAIN: f"{name}_error"})
+    except (NotImplementedError, ValueError) as error:
+        raise type(error)(f"{subject}: {error}") from None
+
+    arguments = zip(subject.names(dict(enumerate(example_args))), program.in_types)
+    results = zip(tree.leaf_names(staged.structure, "result"), program.jaxpr.out_types)
+    parameters = [Parameter(*x, False) for x in arguments] + [Parameter(*y, True) for y in results]
+    libraries = ("lapack", "blas") if "lapack" in linked.routines else (*linked.routines,)
+    flags = tuple(f"-l{library}" for library in (*libraries, "m"))
+    about = [
+        f"Built for {target.cpu if cpu == 'native' else cpu} on {target.triple}.",
+        f"Link with: {name}.o {' '.join(flags)}",
+        *_needs(linked.routines),
+    ]
+    size = entry.workspace_bytes(program)
+    header = header_text(name, f"Written by functrans: {subject}.", parameters, size, about)
+    _write_together(folder, {f"{name}.o": code, f"{name}.h": header.encode()})
+    return Exported(folder / f"{name}.o", folder / f"{name}.h", size, flags)
+
+
+def _needs(routines: Mapping[str, list[str]]) -> Iterator[str]:
+    for library, names in routines.items():
+        yield f"It calls {library.upper()}, with 32-bit integers: {'_, '.join(names)}_."
+    if routines:
+        yield "Whether those allocate memory or start threads is up to the library that you link."
+
+
+def _write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A full disk must not leave a new object beside an old header."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as drafts:
+        for name, content in files.items():
+            if (folder / name).is_dir():
+                raise IsADirectoryError(f"to_c cannot write {folder / name}, which is a folder")
+            Path(drafts, name).write_bytes(content)
+        for name in files:
+            os.replace(Path(drafts, name), folder / name)
