@@ -30,9 +30,11 @@ from functrans.api.mapping import vmap
 from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
 from functrans.api.switches import debug_nans, disable_jit, explain_cache_misses
 from functrans.core.array import Array
+from functrans.core.exports import publish
 from functrans.core.jaxpr import check_jaxpr
 from functrans.debug.callbacks import pure_callback
 from functrans.debug.scopes import named_call, named_scope
+from functrans.moved import forward_old_names
 
 __version__ = "0.1.0"
 
@@ -108,3 +110,7 @@ def __getattr__(name: str) -> ModuleType:
     if name in _LOADED_ON_USE:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+publish(__name__)
+forward_old_names()

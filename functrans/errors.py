@@ -11,6 +11,7 @@ from functrans.core.errors import (
     TracerIntegerConversionError,
     UnexpectedTracerError,
 )
+from functrans.core.exports import publish
 
 __all__ = [
     "ConcretizationTypeError",
@@ -23,3 +24,6 @@ __all__ = [
     "TracerIntegerConversionError",
     "UnexpectedTracerError",
 ]
+
+
+publish(__name__)

@@ -6,6 +6,7 @@ with `multiple`, `name`, `settings`, `jaxprs` and `as_list`, are its public memb
 members are internal. CONTRIBUTING.md has a worked example of each use.
 """
 
+from functrans.core.exports import publish
 from functrans.core.interpret import interpret
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
 from functrans.core.primitive import Linear, Mapped, Primitive
@@ -24,3 +25,6 @@ __all__ = [
     "batched",
     "interpret",
 ]
+
+
+publish(__name__)

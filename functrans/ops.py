@@ -9,6 +9,7 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.core.errors import ConcretizationTypeError
+from functrans.core.exports import publish
 from functrans.core.types import Value
 from functrans.lax.indexing import GatherScatterMode, as_indices
 from functrans.lowering.plans import identity
@@ -73,3 +74,6 @@ segment_sum = _over_segments("segment_sum", "add", "sum")
 segment_prod = _over_segments("segment_prod", "mul", "product")
 segment_max = _over_segments("segment_max", "max", "maximum")
 segment_min = _over_segments("segment_min", "min", "minimum")
+
+
+publish(__name__)

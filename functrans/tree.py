@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from functrans.core.exports import publish
 from functrans.tree_util import tree_all as all
 from functrans.tree_util import tree_broadcast as broadcast
 from functrans.tree_util import tree_flatten as flatten
@@ -39,3 +40,6 @@ def static(**kwargs: Any) -> Any:
     """A `dataclasses.field` that `register_dataclass` treats as static."""
     metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
     return dataclasses.field(metadata=metadata, **kwargs)
+
+
+publish(__name__)

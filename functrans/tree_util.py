@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 import optree
 from optree import PyTreeSpec as PyTreeDef
 
+from functrans.core.exports import publish
 from functrans.core.tree import NAMESPACE, Partial, Tree, TreeDef, flatten
 
 __all__ = [
@@ -393,3 +394,6 @@ def register_dataclass(
 
     _register(nodetype, take_apart, rebuild, _GivenKey)
     return nodetype
+
+
+publish(__name__)

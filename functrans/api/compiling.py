@@ -271,7 +271,9 @@ class Compiled(Wrapper):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Machine code is for this process and this CPU, so a copy compiles for itself.
-        return Compiled, (self.findable(), tuple(self._static), ())
+        names = [key for key in self._static if isinstance(key, str)]
+        positions = [key for key in self._static if isinstance(key, int)]
+        return jit(static_argnums=positions, static_argnames=names), (self.undecorated,)
 
     def __repr__(self) -> str:
         return f"<{self._subject}>"

@@ -145,7 +145,7 @@ class _CustomFunction(Wrapper):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The rules come second, because they may refer to this function.
-        return type(self), (self.findable(), self.nondiff_argnums), {"_rules": self._rules}
+        return type(self), (self.undecorated, self.nondiff_argnums), {"_rules": self._rules}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if current_trace() is EAGER:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from functrans.api.transformed import transformation
 from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
 from functrans.core.errors import ConcretizationTypeError, StructureError, describe
@@ -229,12 +229,12 @@ def call_with_replaced(
     )
 
 
+@transformation
 def make_jaxpr(
     fun: Callable[..., Any], static_argnums: int | Sequence[int] = (), return_shape: bool = False
 ) -> Callable[..., Any]:
     """A function that returns the jaxpr of `fun` for arguments of the types that it is given."""
 
-    @wraps(fun)
     def maker(*args: Any, **kwargs: Any) -> Any:
         static = {position % len(args) for position in as_tuple(static_argnums)}
         staged, _ = stage_abstractly("make_jaxpr", fun, static, args, kwargs)

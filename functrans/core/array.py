@@ -103,7 +103,9 @@ class Array(np.ndarray, metaclass=_CountsTracers):
         return str(np.asarray(self))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return (_thawed if self.flags.writeable else freeze), (np.array(self),)
+        # A view of a plain array, then `setflags(view, write)`: no internal name is needed.
+        view, write = (np.array(self), Array), self.flags.writeable
+        return np.ndarray.view, view, write, None, None, np.ndarray.setflags
 
 
 def _holds_tracer(x: Any) -> bool:

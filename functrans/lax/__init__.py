@@ -2,6 +2,7 @@
 
 from functrans.api.control.branches import cond, switch
 from functrans.api.control.loops import fori_loop, map, scan, while_loop
+from functrans.core.exports import publish
 from functrans.lax import (
     collectives,
     convolution,
@@ -48,3 +49,6 @@ __all__ += reductions.__all__
 __all__ += settings.__all__
 __all__ += sorting.__all__
 __all__ += special.__all__
+
+
+publish(__name__)

@@ -32,7 +32,11 @@ __all__ = [
 
 def _named(name: str, apply: Any, count: int) -> Any:
     """`apply`, with operands that may be passed as `x` and `y`. A ufunc keeps its methods."""
-    function = (lambda x: apply(x)) if count == 1 else lambda x, y: apply(x, y)
+
+    def function(*operands: Any, **named: Any) -> Value:
+        by_name = [named.pop(key) for key in "xy"[len(operands) : count] if key in named]
+        return apply(*operands, *by_name, **named)
+
     function.__name__ = function.__qualname__ = name
     function.__doc__ = apply.__doc__
     vars(function).update({key: getattr(apply, key) for key in dir(apply) if key[0] != "_"})

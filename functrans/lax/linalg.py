@@ -6,6 +6,7 @@ from typing import Any
 
 import functrans.numpy as jnp
 from functrans.api.control.loops import scan
+from functrans.core.exports import publish
 from functrans.core.types import Value
 from functrans.numpy.linalg.arguments import floats, matrices, square, system
 from functrans.numpy.operands import owned, refuse
@@ -122,3 +123,6 @@ def tridiagonal_solve(dl: Any, d: Any, du: Any, b: Any, *, perturb_singular: boo
     end = last[3] / last[0]
     _, x = scan(_substitute, (end, jnp.zeros_like(end)), rows, reverse=True)
     return jnp.moveaxis(jnp.concatenate([x, end[None]]), 0, -2)
+
+
+publish(__name__)

@@ -1,5 +1,6 @@
 """Functions for neural networks."""
 
+from functrans.core.exports import publish
 from functrans.nn import activations, attention, initializers, normalization
 from functrans.nn.activations import *
 from functrans.nn.attention import *
@@ -9,3 +10,6 @@ __all__ = ["initializers"]
 __all__ += activations.__all__
 __all__ += attention.__all__
 __all__ += normalization.__all__
+
+
+publish(__name__)

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import functrans.numpy as jnp
 from functrans import random
+from functrans.core.exports import publish
 from functrans.core.types import Shape, Value, supported_dtype
 from functrans.numpy.operands import as_shape, owned, refuse
 
@@ -159,3 +160,6 @@ def delta_orthogonal(scale: Any = 1.0, column_axis: int = -1, dtype: Any = None)
         return jnp.zeros(shape, dtype).at[tuple((n - 1) // 2 for n in shape[:-2])].set(matrix)
 
     return _initializer(draw, dtype)
+
+
+publish(__name__)

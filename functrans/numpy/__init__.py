@@ -4,6 +4,7 @@ import sys
 
 from numpy import e, euler_gamma, inf, nan, newaxis, pi
 
+from functrans.core.exports import publish
 from functrans.numpy import (
     bits,
     creation,
@@ -88,3 +89,6 @@ __array_namespace_info__ = namespace.NamespaceInfo
 
 protocols.COUNTERPARTS |= {"numpy": sys.modules[__name__], "numpy.fft": fft, "numpy.linalg": linalg}
 dispatch.install(sys.modules[__name__])
+
+
+publish(__name__)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import index_exp, s_
 
+from functrans.core.exports import Exportable
 from functrans.core.types import Value, supported_dtype
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
@@ -175,7 +176,7 @@ def _points(key: slice) -> Value:
 
 
 @dataclass(frozen=True)
-class _Grid:
+class _Grid(Exportable):
     """`mgrid` and `ogrid`."""
 
     sparse: bool
@@ -189,7 +190,7 @@ class _Grid:
 
 
 @dataclass(frozen=True)
-class _Joiner:
+class _Joiner(Exportable):
     """`r_` and `c_`. A leading string such as "0,2,0" overrides the fields, in their order."""
 
     axis: int

@@ -343,5 +343,5 @@ class Place:
     def apply(self, func: Callable[[Value], Value], **options: Any) -> Value:
         """Apply `func` to each selected element, once for each time that it is selected."""
         counts = Place(reshaping.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
-        step = lambda done, x: ufuncs.where(done < counts, func(x).astype(x.dtype), x)
+        step = lambda done, x: ufuncs.pick(done < counts, func(x).astype(x.dtype), x)
         return fori_loop(0, counts.max(initial=0), step, adopt(self._x))

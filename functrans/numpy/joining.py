@@ -237,7 +237,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Value:
     places = owned(reshaping.broadcast_to(places, [count]), INDEX)
     message = f"insert: index {{}} is out of bounds for axis {axis} with size {length}"
     Check(range(-length, length + 1), IndexError, message).on_all(places)
-    places = ufuncs.where(places < 0, places + length, places)
+    places = ufuncs.pick(places < 0, places + length, places)
     # Each new element goes just before the old one at its place, and ties keep their order.
     order = concatenate([places, np.arange(length)]).argsort(stable=True)
     values = reshaping.broadcast_to(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))

@@ -146,7 +146,7 @@ def nanvar(
     a = operand(a)
     where = _numbers(a, where)
     result = var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
-    return ufuncs.where(ufuncs.greater(count(a, axis, keepdims, where), ddof), result, np.nan)
+    return ufuncs.pick(ufuncs.greater(count(a, axis, keepdims, where), ddof), result, np.nan)
 
 
 def nanstd(

@@ -94,7 +94,7 @@ def polydiv(u: Any, v: Any, *, trim_leading_zeros: bool = False) -> tuple[Value,
 
     work = _fold(step, u, Iota(steps)())
     # Only a finite term clears its place.
-    cleared = ufuncs.where(isfinite(work[:steps] * v[0]), 0, dtype.type(np.nan))
+    cleared = ufuncs.pick(isfinite(work[:steps] * v[0]), 0, dtype.type(np.nan))
     remainder = concatenate([cleared, work[steps:]])
     if trim_leading_zeros:
         significant = ~(abs(remainder) <= 1e-8)  # NumPy's tolerance.
@@ -155,11 +155,11 @@ def _roots(p: Value, skipped: int) -> Value:
     # Any further leading zeros go to the end, where each adds a root of exactly zero.
     places, missing = Iota(degree + 1)(), reductions.argmax(p != 0)
     p = take(p, places + missing, mode="wrap")
-    first = ufuncs.where(p[0] == 0, 0, -p[1:] / p[0])
+    first = ufuncs.pick(p[0] == 0, 0, -p[1:] / p[0])
     found = eigvals(concatenate([first[None], np.eye(degree - 1, degree, dtype=p.dtype)]))
     found = take(found, argsort(found == 0))
     exists = (places[:-1] < degree - missing) & (p[0] != 0)
-    return ufuncs.where(exists, found, complex(np.nan, np.nan))
+    return ufuncs.pick(exists, found, complex(np.nan, np.nan))
 
 
 @_roots.defjvp

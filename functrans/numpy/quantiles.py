@@ -16,7 +16,7 @@ from functrans.numpy.operands import Axes, as_axes, common_dtype, operand, owned
 from functrans.numpy.rows import as_rows, flat, floating, quiet, resized
 from functrans.numpy.searching import forbid
 from functrans.numpy.signals import blend
-from functrans.numpy.ufuncs import where
+from functrans.numpy.ufuncs import pick
 from functrans.primitives.movement.indexing import take_along_last
 from functrans.primitives.ordering.searching import Search
 from functrans.primitives.ordering.sorting import Argsort, order_statistics
@@ -71,7 +71,7 @@ def _spoiled(result: Value, rows: Value) -> Value:
     """`result`, with NaN for the value and the slopes of each row that has one."""
     if rows.dtype.kind not in "fc":
         return result
-    return where(reductions.any(ufuncs.isnan(rows), -1, keepdims=True), result * np.nan, result)
+    return pick(reductions.any(ufuncs.isnan(rows), -1, keepdims=True), result * np.nan, result)
 
 
 def _reduced_shape(a: Value, axes: tuple[int, ...], keepdims: bool) -> tuple[int, ...]:
@@ -90,24 +90,24 @@ def _median(a: Value, axis: Axes, keepdims: bool, skip_nan: bool) -> Value:
         middle = convert(_at(rows, count, count // 2)[0], dtype)
     else:
         low, high = (convert(x, dtype) for x in _at(rows, count, (count - 1) // 2, count // 2))
-        middle = where(isfinite(low + high), (low + high) / 2, low / 2 + high / 2)
+        middle = pick(isfinite(low + high), (low + high) / 2, low / 2 + high / 2)
     return reshape(middle if skip_nan else _spoiled(middle, rows), shape)
 
 
 def _weighted(name: str, rows: Value, weights: Value, q: Value) -> Value:
     forbid(~(weights >= 0) | ~isfinite(weights), f"{name}: weights must be finite and not negative")
     order = Argsort(False)(rows)
-    totals = cumulative.cumsum(take_along_last(where(rows == rows, weights, 0), order), -1)
+    totals = cumulative.cumsum(take_along_last(pick(rows == rows, weights, 0), order), -1)
     forbid(reductions.all(weights == 0, -1), f"{name}: the weights are all zero")
     # Even the quantile 0 passes over elements that have no weight.
-    shares = where(totals == 0, -1, totals / totals[..., -1:])
+    shares = pick(totals == 0, -1, totals / totals[..., -1:])
     ranks = Search(False)(shares, broadcast_to(q, (*rows.shape[:-1], q.size)))
     return take_along_last(rows, take_along_last(order, ufuncs.minimum(ranks, rows.shape[-1] - 1)))
 
 
 def _between(rows: Value, count: Value, rank: Value, dtype: np.dtype) -> Value:
     # Not clip, which would halve the slope at the ends. The last rank ends the last interval.
-    rank = where(rank < 0, 0, where(rank > count - 1, count - 1, rank))
+    rank = pick(rank < 0, 0, pick(rank > count - 1, count - 1, rank))
     below = ufuncs.maximum(ufuncs.minimum(convert(rank, INDEX), count - 2), 0)
     low, high = _at(rows, count, below, below + 1)
     return blend(*(convert(x, dtype) for x in (low, high, rank - below)))

@@ -139,7 +139,7 @@ def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
     if not values.size:
         raise ValueError("place: there are no values to put")
     values = take(values, cumulative.cumsum(mask) - 1, mode="wrap")
-    return reshaping.reshape(ufuncs.where(mask, values, flat(arr)), arr.shape)
+    return reshaping.reshape(ufuncs.pick(mask, values, flat(arr)), arr.shape)
 
 
 def positions(name: str, mask: Value, size: int | None) -> tuple[Value, Value]:
@@ -150,7 +150,7 @@ def positions(name: str, mask: Value, size: int | None) -> tuple[Value, Value]:
     if (size := operator.index(size)) < 0:
         raise ValueError(f"{name}: the size {size} is negative")
     # What is not wanted goes to a spare slot, which is then cut off.
-    slots = ufuncs.where(mask, cumulative.cumsum(mask) - 1, size)
+    slots = ufuncs.pick(mask, cumulative.cumsum(mask) - 1, size)
     places = reshaping.reshape(Iota(mask.size)(), (mask.size, 1))
     found = Scatter((0,), (1,), "set")(reshaping.full([size + 1], 0, INDEX), places, slots)
     return part(found, 0, 0, size), Iota(size)() < reductions.sum(mask)
@@ -166,7 +166,7 @@ def _nonzero(name: str, mask: Value, size: int | None, fill_value: Any) -> tuple
         stride = math.prod(mask.shape[axis + 1 :])
         index = found // stride if stride > 1 else found
         index = index % (mask.shape[axis] or 1) if axis else index
-        indices.append(index if fill is None else ufuncs.where(real, index, fill))
+        indices.append(index if fill is None else ufuncs.pick(real, index, fill))
     return tuple(indices)
 
 
@@ -194,7 +194,7 @@ def where(
         return nonzero(condition, size=size, fill_value=fill_value)
     if x is None or y is None or size is not None or fill_value is not None:
         raise ValueError("where takes both x and y, or else neither, with size and fill_value")
-    return ufuncs.where(condition, x, y)
+    return ufuncs.pick(condition, x, y)
 
 
 def flatnonzero(a: Any, *, size: int | None = None, fill_value: Any = None) -> Value:
@@ -230,7 +230,7 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
         raise ValueError(f"select: {len(condlist)} conditions, for {len(choicelist)} choices")
     *choices, result = promoted(*choicelist, default)
     for condition, choice in reversed([*zip(condlist, choices)]):
-        result = ufuncs.where(condition, choice, result)
+        result = ufuncs.pick(condition, choice, result)
     return result
 
 
@@ -276,7 +276,7 @@ def padded(a: Value, axis: int, found: Value, real: Value, fill_value: Any) -> V
     if not a.shape[axis]:
         return adopt(reshaping.broadcast_to(fill, resized(a.shape, [axis], found.size)))
     real = reshaping.reshape(real, resized((1,) * a.ndim, [axis], found.size))
-    return ufuncs.where(real, take(a, found, axis, mode="clip"), fill)
+    return ufuncs.pick(real, take(a, found, axis, mode="clip"), fill)
 
 
 def extract(condition: Any, arr: Any, *, size: int | None = None, fill_value: Any = 0) -> Value:

@@ -27,8 +27,9 @@ from functrans.primitives.movement.layout import shift
 from functrans.transforms.primitives.reshaping import full, move_axis, reshape
 
 __all__ = [
-    "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all",
-    "unique_counts", "unique_inverse", "unique_values",
+    "UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult", "intersect1d", "isin",
+    "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts", "unique_inverse",
+    "unique_values",
 ]  # fmt: skip
 
 
@@ -62,7 +63,7 @@ def _picked(items: Value, found: Value, real: Value, fill_value: Any = None) -> 
     if fill_value is None:
         is_empty = not (len(items) and found.size)
         fill_value = (
-            0 if is_empty else ufuncs.where(real[0], take(items, found[:1], 0), items.dtype.type(0))
+            0 if is_empty else ufuncs.pick(real[0], take(items, found[:1], 0), items.dtype.type(0))
         )
     return padded(items, 0, found, real, fill_value)
 

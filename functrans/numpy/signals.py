@@ -19,7 +19,7 @@ from functrans.numpy.operands import Axes, common_dtype, operand, owned
 from functrans.numpy.rows import flat, floating, part, quiet, resized
 from functrans.numpy.searching import searchsorted, take
 from functrans.numpy.sorting import argsort
-from functrans.numpy.ufuncs import where
+from functrans.numpy.ufuncs import pick
 from functrans.primitives.movement.windows import Window
 from functrans.primitives.products.convolution import RESPONSE, Convolve
 from functrans.transforms.primitives.elementwise import convert
@@ -112,11 +112,11 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Value:
 def blend(a: Value, b: Value, t: Value) -> Value:
     """Internal: the point `t` of the way from `a` to `b`. It is exact at both, even if infinite."""
     span = b - a
-    near = where(t < 0.5, a + span * t, b - span * (1 - t))
+    near = pick(t < 0.5, a + span * t, b - span * (1 - t))
     # The roots are zero, but they keep the slope in `t` from looking finite.
-    far = where(t == 1, b + ufuncs.sqrt(1 - t), a * (1 - t) + b * t)
-    far = where(t == 0, a + ufuncs.sqrt(t), far)
-    return where(isfinite(span), near, far)
+    far = pick(t == 1, b + ufuncs.sqrt(1 - t), a * (1 - t) + b * t)
+    far = pick(t == 0, a + ufuncs.sqrt(t), far)
+    return pick(isfinite(span), near, far)
 
 
 @quiet
@@ -142,10 +142,10 @@ def interp(
         fp = concatenate([fp[-1:], fp, fp[:1]])
     piece = searchsorted(xp[1:-1], x, "right")
     x0, x1, f0, f1 = (take(table, piece + k, mode="clip") for table in (xp, fp) for k in (0, 1))
-    result = blend(f0, f1, where((x0 == x1) & (x == x), 1.0, (x - x0) / (x1 - x0)))
+    result = blend(f0, f1, pick((x0 == x1) & (x == x), 1.0, (x - x0) / (x1 - x0)))
     for outside, side, end in ((x < xp[0], left, fp[0]), (x > xp[-1], right, fp[-1])):
         if not isinstance(side, str):
-            result = where(outside, end if side is None else side, result)
+            result = pick(outside, end if side is None else side, result)
     return result
 
 
@@ -156,9 +156,9 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, period: Any = 2 * math.p
     jumps, half = diff(p, axis=axis), period / 2 if p.dtype.kind == "f" else period // 2
     wrapped = (jumps + half) % period - half
     # A jump of exactly half a period keeps its direction.
-    wrapped = where((wrapped == -half) & (jumps > 0) & (2 * half == period), half, wrapped)
+    wrapped = pick((wrapped == -half) & (jumps > 0) & (2 * half == period), half, wrapped)
     small = abs(jumps) < (period / 2 if discont is None else discont)
-    corrections = cumulative.cumsum(where(small, 0, wrapped - jumps), axis, p.dtype)
+    corrections = cumulative.cumsum(pick(small, 0, wrapped - jumps), axis, p.dtype)
     return concatenate([part(p, axis, None, 1), part(p, axis, 1) + corrections], axis)
 
 

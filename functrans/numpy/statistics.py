@@ -29,7 +29,7 @@ from functrans.numpy.quantiles import (
 from functrans.numpy.rows import floating, part, quiet, resized
 from functrans.numpy.searching import forbid, searchsorted
 from functrans.numpy.signals import diff
-from functrans.numpy.ufuncs import where
+from functrans.numpy.ufuncs import pick
 from functrans.primitives.movement.indexing import Scatter
 from functrans.primitives.pointwise.arithmetic import make_complex, stop_gradient
 from functrans.transforms.primitives.elementwise import convert
@@ -143,8 +143,8 @@ def digitize(x: Any, bins: Any, right: bool = False, *, method: str | None = Non
         raise TypeError("digitize takes only real numbers")
     falls, rises = reductions.any(bins[1:] < bins[:-1]), reductions.any(bins[1:] > bins[:-1])
     forbid(falls & rises, "digitize: the bins must be in increasing or decreasing order")
-    places = searchsorted(where(falls, flip(bins), bins), x, side, method=method or "scan")
-    return where(falls, bins.size - places, places)
+    places = searchsorted(pick(falls, flip(bins), bins), x, side, method=method or "scan")
+    return pick(falls, bins.size - places, places)
 
 
 @quiet
@@ -176,7 +176,7 @@ def _counts(columns: Sequence[Value], edges: Sequence[Value], amounts: Value) ->
     for x, edge, count in zip(columns, edges, shape):
         slots = slots * count + searchsorted(edge[1:-1], x, "right")
         inside = inside & (edge[0] <= x) & (x <= edge[-1])
-    return reshape(tally(where(inside, slots, math.prod(shape)), amounts, math.prod(shape)), shape)
+    return reshape(tally(pick(inside, slots, math.prod(shape)), amounts, math.prod(shape)), shape)
 
 
 @quiet

@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.api import mapping
 from functrans.api.control import loops
+from functrans.core.exports import Exportable
 from functrans.core.types import Value, supported_dtype
 from functrans.lowering.scalar import BOOL, INDEX
 from functrans.numpy import reductions, ufuncs
@@ -58,7 +59,7 @@ _ASSOCIATIVE = {
 }  # fmt: skip
 
 
-class ufunc:
+class ufunc(Exportable):
     """`func` of scalars, broadcast over arrays. Unlike NumPy's, its `at` returns a new array."""
 
     def __init__(

@@ -288,7 +288,8 @@ def isnan(x: Any, /) -> Value:
     return not_equal(x, x)
 
 
-def where(condition: Any, x: Any, y: Any, /) -> Value:
+def pick(condition: Any, x: Any, y: Any, /) -> Value:
+    """`where` with three arguments."""
     return select(operand(condition, BOOL), *promoted(x, y))
 
 

@@ -4,6 +4,7 @@ Every sampler is a pure function of its key: `split` a key rather than using it 
 either what `key` returns, or a plain pair of uint32 words as from `PRNGKey`.
 """
 
+from functrans.core.exports import publish
 from functrans.random import choosing, continuous, discrete, gammas, keys
 from functrans.random.choosing import *
 from functrans.random.continuous import *
@@ -17,3 +18,6 @@ __all__ += continuous.__all__
 __all__ += discrete.__all__
 __all__ += gammas.__all__
 __all__ += keys.__all__
+
+
+publish(__name__)

@@ -20,7 +20,17 @@ from functrans.numpy.operands import as_shape, operand, owned
 from functrans.primitives.pointwise.threefry import BLOCK, WORD, Threefry
 from functrans.transforms.primitives.elementwise import convert
 
-__all__ = ["PRNGKey", "clone", "fold_in", "key", "key_data", "key_impl", "split", "wrap_key_data"]
+__all__ = [
+    "Key",
+    "PRNGKey",
+    "clone",
+    "fold_in",
+    "key",
+    "key_data",
+    "key_impl",
+    "split",
+    "wrap_key_data",
+]
 
 _IMPLEMENTATION = "threefry2x32"
 
@@ -29,6 +39,9 @@ _IMPLEMENTATION = "threefry2x32"
 class KeyDtype:
     def __repr__(self) -> str:
         return "key<fry>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (Key, "dtype")
 
 
 class Key(Opaque):

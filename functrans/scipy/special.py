@@ -3,6 +3,7 @@
 import sys
 
 from functrans import special
+from functrans.core.exports import publish
 from functrans.special import *  # noqa: F403
 
 __all__ = []
@@ -11,3 +12,6 @@ __all__ += special.__all__
 # Pickles of the first release name these functions by modules of this one.
 for _part in ("gammas", "gaussian", "hypergeometric", "incomplete", "logarithmic"):
     sys.modules[f"{__name__}.{_part}"] = special
+
+
+publish(__name__)

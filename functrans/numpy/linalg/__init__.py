@@ -1,5 +1,6 @@
 """NumPy's linear algebra under JAX's names. A matrix with no answer gives NaN, not an error."""
 
+from functrans.core.exports import publish
 from functrans.numpy.linalg import decompositions, norms, products, solving
 from functrans.numpy.linalg.decompositions import *
 from functrans.numpy.linalg.norms import *
@@ -11,3 +12,6 @@ __all__ += decompositions.__all__
 __all__ += norms.__all__
 __all__ += products.__all__
 __all__ += solving.__all__
+
+
+publish(__name__)

@@ -11,7 +11,10 @@ from functrans.primitives.linalg.matrices import adjoint
 from functrans.primitives.linalg.orthogonal import Qr, reflectors
 from functrans.primitives.linalg.spectral import Eig, Eigh, Svd
 
-__all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
+__all__ = [
+    "EigResult", "EighResult", "QRResult", "SVDResult", "cholesky", "eig", "eigh", "eigvals",
+    "eigvalsh", "qr", "svd", "svdvals",
+]  # fmt: skip
 
 
 class EigResult(NamedTuple):

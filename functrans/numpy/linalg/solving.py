@@ -36,16 +36,9 @@ from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import full, reshape, transpose
 
 __all__ = [
-    "det",
-    "inv",
-    "lstsq",
-    "matrix_power",
-    "pinv",
-    "slogdet",
-    "solve",
-    "tensorinv",
+    "SlogdetResult", "det", "inv", "lstsq", "matrix_power", "pinv", "slogdet", "solve", "tensorinv",
     "tensorsolve",
-]
+]  # fmt: skip
 
 
 class SlogdetResult(NamedTuple):

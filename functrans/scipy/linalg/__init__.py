@@ -4,6 +4,7 @@ As in JAX, the arguments that only tune SciPy's speed (`overwrite_a`, `check_fin
 their kin) are accepted and change nothing: no input is written to, and NaN in gives NaN out.
 """
 
+from functrans.core.exports import publish
 from functrans.scipy.linalg import decompositions, functions, solving, structured
 from functrans.scipy.linalg.decompositions import *
 from functrans.scipy.linalg.functions import *
@@ -15,3 +16,6 @@ __all__ += decompositions.__all__
 __all__ += functions.__all__
 __all__ += solving.__all__
 __all__ += structured.__all__
+
+
+publish(__name__)

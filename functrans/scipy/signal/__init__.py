@@ -1,5 +1,6 @@
 """Signal processing."""
 
+from functrans.core.exports import publish
 from functrans.scipy.signal import convolution, spectral
 from functrans.scipy.signal.convolution import *
 from functrans.scipy.signal.spectral import *
@@ -7,3 +8,6 @@ from functrans.scipy.signal.spectral import *
 __all__ = []
 __all__ += convolution.__all__
 __all__ += spectral.__all__
+
+
+publish(__name__)

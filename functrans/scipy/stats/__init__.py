@@ -3,6 +3,7 @@
 Each distribution is a module of functions such as `norm.logpdf`. Invalid parameters give NaN.
 """
 
+from functrans.core.exports import publish
 from functrans.scipy.stats import counts, densities, kde, summaries, vectors
 from functrans.scipy.stats.counts import *
 from functrans.scipy.stats.densities import *
@@ -16,3 +17,6 @@ __all__ += densities.__all__
 __all__ += kde.__all__
 __all__ += summaries.__all__
 __all__ += vectors.__all__
+
+
+publish(__name__)

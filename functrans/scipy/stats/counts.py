@@ -121,4 +121,5 @@ def _poisson_entropy(mu: Any, loc: Any = 0) -> Value:
 
 
 poisson.entropy = _poisson_entropy
+_poisson_entropy.__module__, _poisson_entropy.__qualname__ = poisson.__name__, "entropy"
 poisson.__all__.append("entropy")

@@ -10,7 +10,7 @@ from functrans.core.types import Value
 from functrans.numpy.operands import owned
 from functrans.scipy.stats.families import floats
 
-__all__ = ["mode", "rankdata", "sem"]
+__all__ = ["ModeResult", "mode", "rankdata", "sem"]
 
 
 class ModeResult(NamedTuple):
