@@ -34,6 +34,9 @@ from functrans.primitives.calls.remote_sum import Rewrite, SumOver, rewritten
 
 __all__ = ["sum_over"]
 
+#: In bytes. Dask warns of a task over 10 MB.
+_PIECE = 2**22
+
 
 @dataclass(frozen=True)
 class _Layout:
@@ -83,13 +86,17 @@ class _Recipe:
     operands: tuple[ArrayType, ...]
 
 
+def _unpack(pieces: Iterable[bytes]) -> Any:
+    return pickle.loads(b"".join(pieces))
+
+
 #: Without it, each thread of a worker would compile the same program.
 _compiling = threading.Lock()
 
 
 @lru_cache(maxsize=256)
-def _program(source: bytes, recipe: _Recipe) -> Callable[..., Any]:
-    f = pickle.loads(source)
+def _program(source: tuple[bytes, ...], recipe: _Recipe) -> Callable[..., Any]:
+    f = _unpack(source)
 
     def program(operands: list[Value], shard: list[Value]) -> Sequence[Value]:
         term = lambda xs: tree.leaves(_term(f, recipe.params.build(xs), recipe.shard.build(shard)))
@@ -100,12 +107,12 @@ def _program(source: bytes, recipe: _Recipe) -> Callable[..., Any]:
 
 
 def _evaluate_term(
-    shard: Tree, recipe: _Recipe, source: bytes, operands: list[np.ndarray]
+    shard: Tree, recipe: _Recipe, source: list[bytes], operands: list[bytes]
 ) -> list[np.ndarray]:
     """The task that a worker runs."""
     with _compiling:
-        program = _program(source, recipe)
-    return [*map(np.asarray, program(operands, _take_apart(shard, "shard")[0]))]
+        program = _program(tuple(source), recipe)
+    return [*map(np.asarray, program(_unpack(operands), _take_apart(shard, "shard")[0]))]
 
 
 class _Sum:
@@ -121,12 +128,16 @@ class _Sum:
                 f"{self._subject}: the function or a shard holds a traced value, which cannot be "
                 "sent to a worker. Call sum_over outside transforms, and put the value in params."
             )
-        source = from_extra("dask", "cloudpickle").dumps(f)
-        # As a task and not as scattered data, so that it survives the loss of any worker.
-        self._source = client.submit(bytes, source, pure=False)
+        self._source = self._share(f)
         self._shards, self._layouts = self._send(shards)
         self._result_layout = cache(self._find_result_layout)
         self.__name__ = f"sum_over({getattr(f, '__name__', 'f')})"
+
+    def _share(self, value: Any) -> list[Any]:
+        """Futures for the pieces of a pickle. As tasks, they survive the loss of any worker."""
+        data = from_extra("dask", "cloudpickle").dumps(value)
+        pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+        return [self._client.submit(bytes, piece, pure=False) for piece in pieces]
 
     def _send(self, shards: list[Tree]) -> tuple[list[Any], list[_Layout]]:
         client, names = self._client, [f"shards[{k}]" for k in range(len(shards))]
@@ -177,7 +188,8 @@ class _Sum:
     ) -> list[np.ndarray]:
         types = tuple(map(type_of, operands))
         recipes = [_Recipe(self._token, params, shard, rewrites, types) for shard in self._layouts]
-        shared = {"source": self._source, "operands": operands}
+        # Only futures, because `map` would put a large keyword in a task of the keyword's name.
+        shared = {"source": self._source, "operands": self._share(operands)}
         with self._explaining_losses():
             tasks = self._client.map(_evaluate_term, self._shards, recipes, pure=False, **shared)
             terms = self._client.gather(tasks)

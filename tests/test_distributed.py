@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -73,6 +74,25 @@ def test_in_vmap_loops_and_minimize(total):
     once = W - gradient(W) / 99
     assert_allclose(ft.jit(descend)(W), once - gradient(once) / 99)
     assert_allclose(gradient(minimize(total, W, method="trust-exact").x), 0, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_million_parameters_that_change(client, run):
+    base = np.linspace(0, 1, 1_000_000)
+    total = sum_over(lambda w, s: jnp.sum((w - s * base) ** 2), [1.0, 2.0, 3.0], client)
+    slope = run(ft.grad(total))
+    for w in (base**2, 3 - base):
+        assert_allclose(slope(w), 6 * w - 12 * base, atol=1e-12)
+    assert_allclose(run(ft.vmap(total))(np.outer([0, 2], base)), np.array([14, 2]) * (base @ base))
+
+
+def test_threads_get_their_own_answers(client, run):
+    total = sum_over(lambda w, s: jnp.sum(s * w**2), [1.0, 2.0], client)
+    both = run(ft.value_and_grad(total))
+    points = [np.full(50_000, float(k)) for k in range(12)]
+    with ThreadPoolExecutor(4) as threads:
+        for w, (found, slope) in zip(points, threads.map(both, points, timeout=120)):
+            assert found == 3 * w @ w and np.array_equal(slope, 6 * w)
 
 
 def test_trees_futures_and_python_numbers(client):
