@@ -28,6 +28,11 @@ def constant_schedule(value: float) -> Schedule:
     return lambda count: jnp.full(jnp.shape(count), value)
 
 
+def _steps_since(begin: Any, count: Any) -> Value:
+    """As in Optax, a negative `begin` counts as 0. It may be traced."""
+    return jnp.maximum(count - begin * (begin > 0), 0)
+
+
 def polynomial_schedule(
     init_value: float,
     end_value: float,
@@ -43,7 +48,7 @@ def polynomial_schedule(
         return constant_schedule(init_value)
 
     def schedule(count: Any) -> Value:
-        done = jnp.clip((count - transition_begin) / transition_steps, 0, 1)
+        done = jnp.clip(_steps_since(transition_begin, count) / transition_steps, 0, 1)
         return end_value + (init_value - end_value) * (1 - done) ** power
 
     return schedule
@@ -64,18 +69,20 @@ def exponential_decay(
     staircase: bool = False,
     end_value: float | None = None,
 ) -> Schedule:
-    """Multiplied by `decay_rate` every `transition_steps`, and never past `end_value`."""
+    """Multiplied by `decay_rate` every `transition_steps`, and never past `end_value`.
+
+    As in Optax, a `decay_rate` of 0 means no decay.
+    """
     if transition_steps <= 0:
         return constant_schedule(init_value)
 
     def schedule(count: Any) -> Value:
-        periods = jnp.maximum(count - transition_begin, 0) / transition_steps
+        periods = _steps_since(transition_begin, count) / transition_steps
         value = init_value * jnp.power(decay_rate, jnp.floor(periods) if staircase else periods)
-        if end_value is None:
-            return value
-        return jnp.where(
-            decay_rate < 1, jnp.maximum(value, end_value), jnp.minimum(value, end_value)
-        )
+        if end_value is not None:
+            bounded = jnp.maximum(value, end_value), jnp.minimum(value, end_value)
+            value = jnp.where(decay_rate < 1, *bounded)
+        return jnp.where(decay_rate == 0, init_value, value)
 
     return schedule
 
