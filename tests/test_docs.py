@@ -11,6 +11,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^( *)```(?:python|py)\b.*?\n(.*?)^\1```", re.M | re.S)
+#: A page whose code runs a system program says so, as in `<!-- needs: dot -->`.
+NEEDS = re.compile(r"<!-- needs: (\S+) -->")
 
 
 def script_of(page):
@@ -31,7 +33,12 @@ def run_page(page, folder):
     )
 
 
-@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
+def case_of(page):
+    programs = NEEDS.findall(page.read_text("utf-8"))
+    return pytest.param(page, id=page.name, marks=[*map(pytest.mark.needs, programs)])
+
+
+@pytest.mark.parametrize("page", [case_of(page) for page in PAGES if script_of(page)])
 def test_the_examples_run(page, tmp_path):
     process = run_page(page, tmp_path)
     assert process.returncode == 0, process.stderr

@@ -2,15 +2,14 @@
 
 import inspect
 
+import jax
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose
 
 import functrans as ft
 from functrans import optimizers
-
-optax = pytest.importorskip("optax")
-jax = pytest.importorskip("jax")
 
 SCHEDULES = [
     "constant_schedule(0.3)",
@@ -30,7 +29,7 @@ SCHEDULES = [
     "warmup_cosine_decay_schedule(.2, 1., 0, 11, end_value=.1, exponent=2.)",
     "piecewise_constant_schedule(2.)",
     "piecewise_constant_schedule(2., {7: .1, 0: 3., 4: .5, 12: 0.})",
-    "join_schedules([linear_schedule(0., 1., 9), cosine_decay_schedule(3., 4), lambda k: k], [3, 9])",
+    "join_schedules([linear_schedule(0., 1., 9), cosine_decay_schedule(3., 4), abs], [3, 9])",
 ]
 TRANSFORMATIONS = [
     "identity()",

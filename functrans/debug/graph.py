@@ -223,9 +223,14 @@ def notebook_picture(jaxpr: Jaxpr | ClosedJaxpr) -> str | None:
     if _size(jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr) > NOTEBOOK_EQUATIONS:
         return None
     try:
-        return draw(jaxpr).pipe(format="svg", encoding="utf-8")
+        graphviz = from_extra("graph", "graphviz")
     except ModuleNotFoundError as error:
         warnings.warn(f"To draw a jaxpr, {error}", stacklevel=3)
+        return None
+    try:
+        return draw(jaxpr).pipe(format="svg", encoding="utf-8")
+    except graphviz.ExecutableNotFound:
+        warnings.warn("To draw a jaxpr, put Graphviz's `dot` program on the PATH", stacklevel=3)
         return None
 
 

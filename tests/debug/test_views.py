@@ -63,6 +63,7 @@ def texts(svg):
     return [node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
+@pytest.mark.needs("dot")
 def test_a_notebook_gets_loops_and_fused_groups():
     closed = ft.make_jaxpr(model)(np.ones(1000))
     for jaxpr in (closed, closed.jaxpr):
@@ -74,6 +75,7 @@ def test_a_notebook_gets_loops_and_fused_groups():
     assert "fused" not in traced
 
 
+@pytest.mark.needs("dot")
 def test_files(tmp_path):
     f = lambda x: lax.cond(x > 0, ft.jit(jnp.sin), lambda x: 2.0, x)
     debug.draw(closed := ft.make_jaxpr(f)(1.0), tmp_path / "f.png")
@@ -84,6 +86,7 @@ def test_files(tmp_path):
         debug.draw(closed, tmp_path / "f")
 
 
+@pytest.mark.needs("dot")
 @pytest.mark.parametrize("name", ['"];a->b[label="', "<<script>x</script>>", r"\N&lt;é\\", 'a\\"'])
 def test_a_users_text_stays_text(name):
     f = eval(compile("lambda x: x * x", name.replace("/", "") + ".py", "eval"))
@@ -95,6 +98,17 @@ def test_a_huge_jaxpr_is_not_drawn():
     assert closed._repr_svg_() is None
     with pytest.raises(ValueError, match="1001 equations"):
         debug.draw(closed)
+
+
+def test_without_dot_a_notebook_gets_text(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    closed = ft.make_jaxpr(jnp.sin)(1.0)
+    with pytest.warns(UserWarning, match="`dot`"):
+        assert closed._repr_svg_() is None
+    assert "sin" in debug.draw(closed).source
+    with pytest.raises(RuntimeError, match="dot"):
+        debug.draw(closed, tmp_path / "f.svg")
+    assert not (tmp_path / "f.svg").exists()
 
 
 def test_a_missing_extra_is_named(monkeypatch):
