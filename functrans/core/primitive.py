@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -94,8 +94,8 @@ class Primitive:
     stops_derivatives: ClassVar[bool] = False
     #: Whether its rules understand `Masked` derivatives. For the others, masks are applied first.
     takes_masks: ClassVar[bool] = False
-    #: Whether the result is the first operand with a part changed, which can be done in place.
-    updates: ClassVar[bool] = False
+    #: Whether the result is the first operand's elements in their order, in another shape.
+    is_view: ClassVar[bool] = False
 
     def __call__(self, *operands: Value) -> Any:
         return current_trace().bind(self, operands)
@@ -155,8 +155,13 @@ class Primitive:
         """`transpose`, with each cotangent added in place to its total, which may be None."""
         return None
 
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        """Maps each result that is an operand with a part changed, in place, to that operand."""
+        return {}
+
     def update_if(self, condition: Value, *operands: Value) -> Value:
-        """For one that `updates`: make the update only where `condition` holds."""
+        """With one result, which `reuses` the first operand: change that only where `condition`."""
         raise NotImplementedError
 
     @property

@@ -17,8 +17,7 @@ from functrans.lowering.scalar import INDEX
 from functrans.numpy import operands as admit
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.movement.indexing import Gather, Scatter
-from functrans.primitives.movement.layout import take_range, take_ranges
-from functrans.primitives.movement.windows import shifted_into
+from functrans.primitives.movement.layout import take_range
 from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives.reshaping import reshape, transpose
 
@@ -276,16 +275,11 @@ def _scatter(name: str, combine: str, prepare: Callable[[Any], Value] = admit.op
         places.check(sizes)
         if updates.shape[: len(places.batch)] != places.batch:
             raise TypeError(f"{name}: updates of {updates.shape} for starts of {places.batch}")
-        starts, room = places.starts, x
-        if GatherScatterMode(mode) is GatherScatterMode.FILL_OR_DROP:
-            # Windows that are dropped go to a margin, which is then cut off.
-            axis, length = places.axes[0], x.shape[places.axes[0]]
-            starts = [jnp.where(places.inside(sizes), starts[0], length), *starts[1:]]
-            shape = (*x.shape[:axis], length + sizes[axis], *x.shape[axis + 1 :])
-            room = shifted_into(x, shape, [0] * x.ndim)
         write = scatter_by(combine, places.axes, places.along_axes(sizes), bool(unique_indices))
-        written = write(room, reshape(updates, places.batch + sizes), *starts)
-        return take_ranges(written, map(range, x.shape))
+        operands = x, reshape(updates, places.batch + sizes), *places.starts
+        if GatherScatterMode(mode) is GatherScatterMode.FILL_OR_DROP:
+            return write.only(places.inside(sizes), *operands)
+        return write(*operands)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = "StableHLO's scatter. By default, windows that do not fit are dropped."

@@ -85,6 +85,8 @@ class Updates:
 
     initial: int | None
     writes: Sequence[Write]
+    #: The same result as a formula, for where it could not be made in place.
+    formula: Map | None = None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import common_dtype, kind_of, operand, refuse
 from functrans.primitives.calls.checks import Check
-from functrans.primitives.movement.indexing import Gather
-from functrans.primitives.movement.layout import Pad, take_ranges
+from functrans.primitives.movement.indexing import Gather, windows_at
+from functrans.primitives.movement.layout import in_directions, take_ranges
 from functrans.primitives.ordering.factors import scatter_by
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.masks import select
@@ -189,22 +189,17 @@ class Selection:
         if 0 in self.shape or (self.valid is not None and 0 in x.shape):
             return adopt(x)
         window = [1 if axis in self.arrays else len(span) for axis, span in enumerate(self.ranges)]
-        values = reshaping.reshape(values, (*self.batch, *window))
-        whole = reshaping.reshape(x, self.source or [1])
-        if not self.source:
-            whole = self._scatter(
-                whole, [range(1)], reshaping.reshape(values, [1]), combine, unique
-            )
-        elif all(span.step == 1 or len(span) == 1 for span in self.ranges):
-            whole = self._scatter(whole, self.ranges, values, combine, unique)
-        else:
-            # A window has no strides, so take the strided part out, update it and put it back.
-            part = take_ranges(whole, self.ranges)
-            part = self._scatter(part, [*map(range, part.shape)], values, combine, unique)
-            pad = Pad(tuple(self.ranges), whole.shape)
-            inside = pad(reshaping.broadcast_to(np.True_, part.shape), np.False_)
-            whole = select(inside, pad(part, x.dtype.type(0)), whole)
-        return reshaping.reshape(whole, x.shape)
+        values = reshaping.reshape(values, (*self.batch, *(window or [1])))
+        whole, ranges = reshaping.reshape(x, self.source or [1]), self.ranges or [range(1)]
+        spans = {a: span for a, span in enumerate(ranges) if span != range(whole.shape[a])}
+        spans = dict(sorted({**spans, **dict.fromkeys(self.arrays, range(1))}.items()))
+        spans = spans or {0: ranges[0]}
+        starts = [self.arrays.get(a, INDEX.type(min(s[0], s[-1]))) for a, s in spans.items()]
+        values = in_directions(values, spans, whole.ndim)
+        windows, unique = windows_at(spans), unique and self.mode in (None, "promise_in_bounds")
+        scatter = scatter_by(combine, windows.axes, windows.sizes, unique, windows.steps)
+        write = scatter if self.valid is None else partial(scatter.only, self.valid)
+        return reshaping.reshape(write(whole, values, *starts), x.shape)
 
     def _known_to_be_unique(self) -> bool:
         if not self.arrays:
@@ -215,32 +210,6 @@ class Selection:
             return False
         places = np.stack(columns, -1).reshape(-1, len(columns))
         return len(np.unique(places, axis=0)) == len(places)
-
-    def _scatter(
-        self, x: Value, ranges: list[range], values: Value, combine: str, unique: bool
-    ) -> Value:
-        starts = {
-            axis: INDEX.type(span.start)
-            for axis, span in enumerate(ranges)
-            if len(span) < x.shape[axis]
-        }
-        starts = dict(sorted({**starts, **self.arrays}.items())) or {0: INDEX.type(0)}
-        sizes = tuple(1 if axis in self.arrays else len(ranges[axis]) for axis in starts)
-        scatter = scatter_by(
-            combine, tuple(starts), sizes, unique and self.mode in (None, "promise_in_bounds")
-        )
-        if self.valid is None:
-            return scatter(x, values, *starts.values())
-        if combine == "add":
-            nothing = x.dtype.type(-0.0)
-            return scatter(
-                x, select(self._validity(len(values.shape)), values, nothing), *starts.values()
-            )
-        # What is out of range goes to a spare slot, which is then cut off.
-        axis, kept = next(iter(self.arrays)), tuple(map(range, x.shape))
-        starts[axis] = select(self.valid, starts[axis], INDEX.type(x.shape[axis]))
-        roomy = Pad(kept, tuple(n + (a == axis) for a, n in enumerate(x.shape)))(x, x.dtype.type(0))
-        return take_ranges(replace(scatter, unique=unique)(roomy, values, *starts.values()), kept)
 
 
 def _fitted(values: Any, dtype: np.dtype, combine: str) -> Value:

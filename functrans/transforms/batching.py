@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from functrans.core import tree
@@ -17,14 +18,14 @@ from functrans.transforms.primitives.reshaping import batched
 
 def batch(jaxpr: Jaxpr, size: int, operands: Sequence[Value]) -> list[Value]:
     """The outputs for `size` examples. Those that depend on a `Mapped` operand are `Mapped`."""
+    return interpret(jaxpr, operands, partial(batch_equation, size))
 
-    def step(eqn: Equation, operands: list[Value]) -> Any:
-        if Mapped not in map(type, operands):
-            return eqn.primitive(*operands)
-        results = eqn.primitive.batch(size, *operands)
-        return results if eqn.primitive.multiple else Mapped(results)
 
-    return interpret(jaxpr, operands, step)
+def batch_equation(size: int, eqn: Equation, operands: Sequence[Value]) -> Any:
+    if Mapped not in map(type, operands):
+        return eqn.primitive(*operands)
+    results = eqn.primitive.batch(size, *operands)
+    return results if eqn.primitive.multiple else Mapped(results)
 
 
 def batch_function(function: Callable[..., Tree], size: int, *operands: Tree) -> Tree:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from functrans.core.in_place import reads_first
 from functrans.core.interpret import applying_rules, merge, partially, partition
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
-from functrans.core.primitive import Linear
+from functrans.core.primitive import Linear, Primitive
 from functrans.core.source import inherited
 from functrans.core.trace import adopt
 from functrans.core.types import Value
 from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.reshaping import reshape_masked
 from functrans.transforms.primitives.sums import sum_to
 
 
@@ -31,7 +33,9 @@ def pull_back(
     linear: ClosedJaxpr, cotangents: Sequence[Value], onto: Sequence[Value] = ()
 ) -> list[Value]:
     """The transpose of a jaxpr in which every equation depends on an input."""
-    jaxpr = linear.jaxpr
+    # Backwards, each read then finds the total that its array's update has handed on.
+    jaxpr = reads_first(linear.jaxpr)
+    views = {eqn.outvars[0]: eqn for eqn in jaxpr.eqns if eqn.primitive.is_view}
     known = dict(zip(jaxpr.invars, map(adopt, linear.consts)))
     inputs = jaxpr.invars[len(linear.consts) :]
     totals: dict[Var, Value] = dict(zip(inputs, onto))
@@ -45,6 +49,13 @@ def pull_back(
         if cotangent is not None:
             totals[var] = masks.added(totals.get(var), cotangent)
 
+    def take(var: Var) -> Value:
+        """A view with no total yet borrows that of its array, and its transpose gives it back."""
+        if var in totals or var not in views:
+            return totals.pop(var, None)
+        total = take(views[var].invars[0])
+        return None if total is None else reshape_masked(total, var.shape)
+
     for var, cotangent in zip(jaxpr.outvars, cotangents, strict=True):
         accumulate(var, cotangent)
     with applying_rules():
@@ -57,10 +68,13 @@ def pull_back(
                 arriving = [masks.applied(cotangent) for cotangent in arriving]
             operands = [operand(var) for var in invars]
             incoming = arriving if primitive.multiple else arriving[0]
-            # An operand that stands twice has one total, which goes to its first place.
-            taken = [totals.pop(var, None) for var in invars]
-            if (leaving := primitive.transpose_onto(taken, incoming, *operands)) is None:
-                totals.update((var, x) for var, x in zip(invars, taken) if x is not None)
+            leaving = None
+            if type(primitive).transpose_onto is not Primitive.transpose_onto:
+                # An operand that stands twice has one total, which goes to its first place.
+                taken = [take(var) for var in invars]
+                if (leaving := primitive.transpose_onto(taken, incoming, *operands)) is None:
+                    totals.update((var, x) for var, x in zip(invars, taken) if x is not None)
+            if leaving is None:
                 leaving = primitive.transpose(incoming, *operands)
             for var, x, cotangent in zip(invars, operands, leaving):
                 if type(x) is Linear:

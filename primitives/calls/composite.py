@@ -18,7 +18,7 @@ from functrans.core.pruning import keep_inputs, prune, without_effects
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
-from functrans.core.types import ArrayType, Value, type_of
+from functrans.core.types import ArrayType, Value, Values, type_of
 from functrans.lowering.plans import Alias, Operand, Plan
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
@@ -133,10 +133,11 @@ class Checkpoint(Composite):
         late = split(self.body, unknown).unknown_outputs
         return split_by_recomputing(self, trace, operands, unknown, late)
 
-    def transpose(self, cotangents: Sequence[Value], *operands: Value) -> Sequence[Value]:
+    def transpose_onto(self, totals: Values, cotangents: Values, *operands: Value) -> Values:
         first = next(masks.applied(cotangent) for cotangent in cotangents if cotangent is not None)
+        onto = [total for total, x in zip(totals, operands) if type(x) is Linear]
         operands = tuple(x if type(x) is Linear else after(x, first) for x in operands)
-        return transpose(self.body, operands, cotangents)
+        return transpose(self.body, operands, cotangents, onto)
 
 
 class After(LinearPrimitive):

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Self
 
-from functrans.core.interpret import fixpoint, inline, stage
+from functrans.core.interpret import fixpoint, inline, merge, partition, stage
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.primitive import Primitive, Pruned
-from functrans.core.trace import Trace, current_trace
+from functrans.core.primitive import Pruned
+from functrans.core.trace import PartialTrace, Trace, current_trace
+from functrans.core.tracer import Tracer
 from functrans.core.types import Flags, Value, Values, is_inexact
+from functrans.primitives.control.inactive import Control
 from functrans.primitives.control.reach import Probe, Reached, tangent_flags
 from functrans.primitives.control.staging import identity
 
 
-class Loop(Primitive):
+class Loop(Control):
     """Its operands begin with constants, then carries, and its results with the carries."""
 
-    multiple = True
     body: Jaxpr
 
     @property
@@ -27,6 +28,31 @@ class Loop(Primitive):
 
     def with_jaxprs(self, rewrite: Callable[[Jaxpr], Jaxpr]) -> Self:
         raise NotImplementedError
+
+    def with_constant_carries(self, count: int) -> Self:
+        """With so many of the first carries, which its body no longer gives, as constants."""
+        return self
+
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return dict(enumerate(range(self.carried.start, self.carried.stop)))
+
+    def simplify(self, *operands: Tracer) -> list[Value] | None:
+        """A carry that never changes is a constant, which needs neither a copy nor a residual."""
+        body, start, stop = self.body, self.carried.start, self.carried.stop
+        changes = [new is not old for new, old in zip(body.outvars, body.invars[self.carried])]
+        if all(changes) or isinstance(current_trace(), PartialTrace):
+            return None
+        still, moving = partition(changes, range(start, stop))
+        order = [*range(start), *still, *moving, *range(stop, len(operands))]
+        gives = changes + [True] * (len(body.outvars) - len(changes))
+
+        def reordered(jaxpr: Jaxpr) -> Jaxpr:
+            outvars = partition(gives, jaxpr.outvars)[1] if jaxpr is body else jaxpr.outvars
+            return Jaxpr([jaxpr.invars[k] for k in order], jaxpr.eqns, outvars)
+
+        loop = self.with_jaxprs(reordered).with_constant_carries(len(still))
+        return merge(gives, (operands[k] for k in still), loop(*(operands[k] for k in order)))
 
     def prune(self, wanted: Flags) -> Pruned:
         raise NotImplementedError

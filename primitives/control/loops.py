@@ -21,10 +21,11 @@ from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.plans import Operand, Plan, Repeat, unrolled_axes
 from functrans.lowering.scalar import BOOL, INDEX
 from functrans.primitives.calls.composite import split_by_recomputing
-from functrans.primitives.control import inactive, reach, reversal, staging
+from functrans.primitives.control import reach, reversal, staging
 from functrans.primitives.control.carries import Loop
+from functrans.primitives.control.inactive import on_active_lanes
 from functrans.primitives.control.lanes import batch_loop
-from functrans.primitives.control.reach import Reached
+from functrans.primitives.control.reach import Reached, added_from
 from functrans.primitives.control.reversal import row, with_row
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.reductions.totals import Max
@@ -103,10 +104,10 @@ class While(Loop):
             return trace.record(self, operands)
         return split_by_recomputing(self, trace, operands, unknown, reached[self.consts :])
 
-    def transpose(self, cotangents: Values, *operands: Value) -> Values:
+    def transpose_onto(self, totals: Values, cotangents: Values, *operands: Value) -> Values | None:
         reached = self.settled(reach.unknown_flags, reach.is_linear(operands))
         if reach.unknown_flags(self.test, reached)[0]:
-            return super().transpose(cotangents)
+            return None
         (consts, start), linear = cut(operands, self.consts), Reached(reached[self.carried])
         first, carried = partition(linear, start)
         blanks = [Linear(x.shape, x.dtype) for x in carried]
@@ -120,16 +121,16 @@ class While(Loop):
             leaving = transpose(self.body, inputs, linear.in_place(arriving), totals)
             return cut(reached.tangents(leaving, inputs), len(totals))
 
-        totals, leaving = reversal.backwards(
+        sums, leaving = reversal.backwards(
             repeat,
             lambda state: known_part(self.test, state)[0],
             lambda state: partition(linear, known_part(self.body, state))[0],
             pull,
             first,
-            [zeros(x) for x in consts if type(x) is Linear],
+            reach.is_linear(consts).tangents(totals, consts),
             linear.tangents(cotangents, start),
         )
-        return reached.in_place([*totals, *leaving])
+        return added_from(self.consts, totals, reached.in_place([*sums, *leaving]))
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
         return batch_loop(self, size, operands)
@@ -156,25 +157,28 @@ class While(Loop):
 
         return repeat(lambda k, _: k < size, step, INDEX.type(0), start)[1] if size else start
 
-    def _in_lanes(self, size: int, consts: list[Value], start: list[Value]) -> Values:
+    def batch_active(self, size: int, active: Value, *operands: Value) -> list[Value]:
+        consts, start = cut(operands, self.consts)
+        return self._in_lanes(size, consts, [batched(x, size) for x in start], active)
+
+    def _in_lanes(
+        self, size: int, consts: list[Value], start: list[Value], within: Value = None
+    ) -> list[Value]:
         """Each example stops in its own time, and keeps its carries while the others go on."""
-        harmless = inactive.is_harmless(self.body, reach.is_mapped([*consts, *map(Mapped, start)]))
 
         def running(carries: Values) -> Value:
-            return batched(batch(self.test, size, [*consts, *map(Mapped, carries)])[0], size)
+            inputs = [*consts, *map(Mapped, carries)]
+            if within is None:
+                return batched(batch(self.test, size, inputs)[0], size)
+            return within & on_active_lanes(self.test, size, within, inputs)[0]
 
         def step(active: Value, carries: Values) -> Tree:
             inputs = [*consts, *map(Mapped, carries)]
-            inputs = inputs if harmless else inactive.borrow_active_lane(active, inputs)
-            fresh = [batched(x, size) for x in batch(self.body, size, inputs)]
-            carries = [inactive.by_lane(active, new, old) for new, old in zip(fresh, carries)]
+            carries = on_active_lanes(self.body, size, active, inputs, carries)
             return running(carries), carries
 
-        return (
-            repeat(lambda active, _: Max((0,))(active), step, running(start), start)[1]
-            if size
-            else start
-        )
+        any_is_active = lambda active, _: Max((0,))(active)
+        return repeat(any_is_active, step, running(start), start)[1] if size else start
 
     def prune(self, wanted: Flags) -> Pruned:
         tested = prune(self.test)[1]

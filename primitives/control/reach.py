@@ -83,3 +83,8 @@ def mapped_flags(jaxpr: Jaxpr, mapped: Flags) -> Flags:
 
 def unknown_flags(jaxpr: Jaxpr, unknown: Flags) -> Flags:
     return split(jaxpr, unknown).unknown_outputs
+
+
+def added_from(first: int, totals: Values, cotangents: Values) -> list[Value]:
+    """A loop sums onto the totals of its constants. This adds those of its other operands."""
+    return [*cotangents[:first], *map(masks.added, totals[first:], cotangents[first:])]

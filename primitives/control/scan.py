@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
-from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,32 +28,27 @@ from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Flags, Value, Values
-from functrans.lowering.plans import Plan, Updates
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.control import reach, staging
 from functrans.primitives.control.carries import Loop
+from functrans.primitives.control.hoisting import (
+    Input,
+    Role,
+    with_invariants_outside,
+    with_products_outside,
+)
+from functrans.primitives.control.inactive import on_active_lanes
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
 from functrans.primitives.control.reach import Reached
 from functrans.primitives.control.residuals import choose_saved
 from functrans.primitives.control.reversal import row, with_row
-from functrans.primitives.products.contraction import Contract
+from functrans.primitives.movement.counting import Empty
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.reshaping import batched, move_axis, zeros
+from functrans.transforms.primitives.reshaping import batched, move_axis
 from functrans.transforms.reverse import transpose
-
-
-class Role(IntEnum):
-    CONST, CARRY, ROW = range(3)
-
-
-class Input(NamedTuple):
-    """Where a variable of a scan's body comes from."""
-
-    role: Role
-    operand: Value
 
 
 def row_of(x: Value) -> Var:
@@ -72,23 +65,6 @@ def _after(
         return inline(rest, [*inline(Jaxpr(saved, eqns, residuals), saved_values), *others])
 
     return stage(both, list(saved), list(rest.invars[len(residuals) :]))[0].jaxpr
-
-
-@dataclass(frozen=True)
-class Empty(Primitive):
-    """An array whose elements will all be written before they are read."""
-
-    type: ArrayType
-    mergeable = False
-
-    def result_type(self) -> ArrayType:
-        return self.type
-
-    def evaluate(self) -> np.ndarray:
-        return np.zeros(*self.type)
-
-    def lower(self) -> Plan:
-        return Updates(None, ())
 
 
 @dataclass(frozen=True)
@@ -137,6 +113,9 @@ class Scan(Loop):
 
     def with_jaxprs(self, rewrite: Callable[[Jaxpr], Jaxpr]) -> Self:
         return replace(self, body=rewrite(self.body))
+
+    def with_constant_carries(self, count: int) -> Self:
+        return replace(self, consts=self.consts + count, carries=self.carries - count)
 
     def result_type(self, *operands: ArrayType) -> list[ArrayType]:
         consts, start, rows = self._cut(self.body.in_types)
@@ -197,41 +176,12 @@ class Scan(Loop):
         sources |= {var: Input(Role.ROW, x) for var, x in zip(fresh, stacks)}
 
         remaining = dict(zip(rest.invars, [*(sources[var] for var in saved), *waiting]))
-        return merge(
-            late, early, trace.record(*self._with_products_outside(trace, remaining, rest))
-        )
+        if self.length:
+            remaining, rest = with_invariants_outside(trace, remaining, rest)
+            remaining, rest = with_products_outside(trace, remaining, rest, self.length)
+        return merge(late, early, trace.record(*self._over(remaining, rest)))
 
-    def _with_products_outside(
-        self, trace: PartialTrace, inputs: dict[Var, Input], body: Jaxpr
-    ) -> tuple[Self, Values]:
-        """Multiply a matrix's tangent by all the rows at once, before this linear scan.
-
-        Transposed, that is one product after the loop, not a pass over the matrix in each step.
-        """
-        matrices = {v for v, (role, x) in inputs.items() if role == Role.CONST and trace.owns(x)}
-        late = dependents(
-            body, [role == Role.CARRY or trace.owns(x) for role, x in inputs.values()]
-        )
-
-        def is_wide(eqn: Equation) -> bool:
-            linear = [var for var in eqn.invars if var in late]
-            fits = (
-                isinstance(eqn.primitive, Contract) and len(linear) == 1 and linear[0] in matrices
-            )
-            return fits and linear[0].type.size >= max(4 * eqn.outvars[0].type.size, 256)
-
-        inside, outside = partition(map(is_wide, body.eqns), body.eqns)
-        if not outside or not self.length:
-            return self._over(inputs, body)
-        products = [eqn.outvars[0] for eqn in outside]
-        early = prune(Jaxpr(body.invars, body.eqns, products), effects=False)[0]
-        whole = [Mapped(x) if role == Role.ROW else x for role, x in inputs.values()]
-        stacks = (
-            Input(Role.ROW, batched(x, self.length)) for x in batch(early, self.length, whole)
-        )
-        return self._over(inputs | dict(zip(products, stacks)), Jaxpr((), inside, body.outvars))
-
-    def transpose(self, cotangents: Values, *operands: Value) -> Values:
+    def transpose_onto(self, totals: Values, cotangents: Values, *operands: Value) -> Values:
         consts, start, xs = self._cut(operands)
         blanks = [Linear(x.shape, x.dtype) for x in start]
         summed, stacked = reach.is_linear(consts), reach.is_linear(xs)
@@ -242,16 +192,15 @@ class Scan(Loop):
             inputs = consts + blanks + merge(stacked, x[0], blank_rows)
             leaving = transpose(self.body, inputs, carry[1] + x[1], onto=carry[0])
             flags = reach.is_linear(inputs)
-            totals, carries, rows = cut(
-                flags.tangents(leaving, inputs), len(carry[0]), self.carries
-            )
-            return (totals, carries), rows
+            sums, carries, rows = cut(flags.tangents(leaving, inputs), len(carry[0]), self.carries)
+            return (sums, carries), rows
 
         arriving, from_stacks = cut(cotangents, self.carries)
-        first = [*map(zeros, compress(consts, summed))], [*map(masks.instantiated, arriving, start)]
+        first = summed.tangents(totals, consts), [*map(masks.instantiated, arriving, start)]
         backwards = replace(self, reverse=not self.reverse)
-        (totals, carries), rows = backwards._scan(step, first, (known_xs, from_stacks))
-        return summed.in_place(totals) + carries + stacked.in_place(rows)
+        (sums, carries), rows = backwards._scan(step, first, (known_xs, from_stacks))
+        leaving = summed.in_place(sums) + carries + stacked.in_place(rows)
+        return reach.added_from(self.consts, totals, leaving)
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
         return batch_loop(self, size, operands)
@@ -270,6 +219,20 @@ class Scan(Loop):
         carries, ys = self._scan(step, mapped.with_batch(start, size), xs)
         ys = [Mapped(move_axis(y.value, 1, 0)) if type(y) is Mapped else y for y in ys]
         return mapped.marked(carries) + ys
+
+    def batch_active(self, size: int, active: Value, *operands: Value) -> list[Value]:
+        consts, start, xs = self._cut(operands)
+        mapped = reach.is_mapped(xs)
+
+        def step(carries: Values, rows: Values) -> Tree:
+            inputs = [*consts, *map(Mapped, carries), *mapped.marked(rows)]
+            return tuple(
+                cut(on_active_lanes(self.body, size, active, inputs, carries), self.carries)
+            )
+
+        xs = [move_axis(x.value, 0, 1) if type(x) is Mapped else x for x in xs]
+        carries, ys = self._scan(step, [batched(x, size) for x in start], xs)
+        return carries + [move_axis(y, 1, 0) for y in ys]
 
     def prune(self, wanted: Flags) -> Pruned:
         kept, stacks = cut(wanted, self.carries)

@@ -1,4 +1,4 @@
-"""The array of its own indices."""
+"""Arrays that are made from nothing: that of its own indices, and one yet to be written."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from functrans.core.primitive import Primitive
+from functrans.core.primitive import Mapped, Primitive
 from functrans.core.types import ArrayType, Shape, Value
 from functrans.lowering import scalar
 from functrans.lowering.index import index_value
-from functrans.lowering.plans import Map, Plan
+from functrans.lowering.plans import Map, Operand, Plan, Updates
 from functrans.lowering.scalar import INDEX
 from functrans.transforms.primitives.reshaping import reshape
 
@@ -35,3 +35,24 @@ class Iota(Primitive):
 def iota(shape: Shape, axis: int, dtype: np.dtype = INDEX) -> Value:
     """The index along `axis`, ready to broadcast to `shape`."""
     return reshape(Iota(shape[axis], dtype)(), (n if a == axis else 1 for a, n in enumerate(shape)))
+
+
+@dataclass(frozen=True)
+class Empty(Primitive):
+    """An array whose elements are written before they are read. It is batched if an operand is."""
+
+    type: ArrayType
+    mergeable = False
+
+    def result_type(self, *operands: ArrayType) -> ArrayType:
+        return self.type
+
+    def evaluate(self, *operands: np.ndarray) -> np.ndarray:
+        return np.zeros(*self.type)
+
+    def batch(self, size: int, *operands: Value) -> Value:
+        arrays = (x.value for x in operands if type(x) is Mapped)
+        return Empty(self.type.with_shape((size, *self.type.shape)))(*arrays)
+
+    def lower(self, *operands: Operand) -> Plan:
+        return Updates(None, ())

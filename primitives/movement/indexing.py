@@ -1,21 +1,22 @@
 """Primitives that move data to places that are themselves data: gather and scatter.
 
 Both take one array of int64 starts for each of `axes`. The arrays broadcast together, and each
-start is clamped so that its window of `sizes` fits. The windows, which keep every axis of the
-array, are laid out after the axes of the starts.
+start is clamped so that its window of `sizes`, whose elements are `steps` apart, fits. The
+windows, which keep every axis of the array, are laid out after the axes of the starts.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
+from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, Values, broadcast_shapes
 from functrans.lowering import scalar
 from functrans.lowering.index import Position, lookup, within
@@ -32,12 +33,13 @@ from functrans.lowering.plans import (
 )
 from functrans.lowering.scalar import INDEX, Element
 from functrans.primitives.movement import tallies
-from functrans.primitives.movement.counting import Iota, iota
+from functrans.primitives.movement.counting import Empty, Iota, iota
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import (
+    Transpose,
     aligned_batch,
     batched,
     broadcast_to,
@@ -49,11 +51,34 @@ from functrans.transforms.primitives.reshaping import (
 )
 from functrans.transforms.primitives.sums import accumulator
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class _Windows(Primitive):
     axes: tuple[int, ...]
     sizes: tuple[int, ...]
+    #: All positive. None are given if all are 1.
+    steps: tuple[int, ...] = field(default=(), kw_only=True)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: x for name, x in super().settings.items() if name != "steps" or x}
+
+    @property
+    def gather(self) -> Gather:
+        """What reads the same windows."""
+        return Gather(self.axes, self.sizes, steps=self.steps)
+
+    def scatter(self, combine: str, unique: bool = False) -> Scatter:
+        return Scatter(self.axes, self.sizes, combine, unique, steps=self.steps)
+
+    def moves(self, shape: Shape, starts: Sequence[T]) -> Iterator[tuple[int, range, int, T]]:
+        """For each of `axes`: it, the window at 0, the last start that fits, and the starts."""
+        steps = self.steps or (1,) * len(self.axes)
+        for axis, size, step, start in zip(self.axes, self.sizes, steps, starts):
+            reach = (size - 1) * step + 1 if size else 0
+            yield axis, range(0, size * step, step), shape[axis] - reach, start
 
     def window(self, shape: Shape) -> Shape:
         sizes = dict(zip(self.axes, self.sizes))
@@ -68,25 +93,25 @@ class _Windows(Primitive):
         windows = x.with_shape(self.windows_shape(x, starts))
         if len(starts) != len(self.axes) or any(start.dtype != INDEX for start in starts):
             raise TypeError(f"{self.name} needs one int64 array for each of the axes {self.axes}")
-        if windows.size and any(n > x.shape[axis] for axis, n in zip(self.axes, self.sizes)):
+        if windows.size and any(last < 0 for _, _, last, _ in self.moves(x.shape, starts)):
             raise IndexError(f"a window of {self.window(x.shape)} does not fit in {x.shape}")
         return windows
 
     def slices(self, x: np.ndarray, starts: Sequence[np.ndarray]) -> tuple[Any, ...]:
         """The one window that scalar `starts` give."""
         index = [slice(None)] * x.ndim
-        for axis, size, start in zip(self.axes, self.sizes, starts):
-            first = max(min(int(start), x.shape[axis] - size), 0)
-            index[axis] = slice(first, first + size)
+        for axis, span, last, start in self.moves(x.shape, starts):
+            first = max(min(int(start), last), 0)
+            index[axis] = slice(first, first + span.stop, span.step)
         return (*index, ...)
 
     def offsets(self, x: np.ndarray, starts: Sequence[np.ndarray]) -> np.ndarray:
         """Where each element of each window is in the flattened `x`."""
         strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
-        corners: Any = sum(
-            np.clip(start, 0, max(x.shape[axis] - size, 0)) * strides[axis]
-            for axis, size, start in zip(self.axes, self.sizes, starts)
-        )
+        corners: Any = 0
+        for axis, span, last, start in self.moves(x.shape, starts):
+            corners = corners + np.clip(start, 0, max(last, 0)) * strides[axis]
+            strides[axis] *= span.step
         inside = np.indices(self.window(x.shape), sparse=True)
         return np.add.outer(corners, sum(i * stride for i, stride in zip(inside, strides)))
 
@@ -94,8 +119,9 @@ class _Windows(Primitive):
         """The place in `x` of the windows' element at `position`."""
         rank = len(position) - len(x.shape)
         place = list(position[rank:])
-        for axis, size, start in zip(self.axes, self.sizes, starts):
-            place[axis] += lookup(read_broadcast(start, position[:rank]), x.shape[axis] - size + 1)
+        for axis, span, last, start in self.moves(x.shape, starts):
+            first = lookup(read_broadcast(start, position[:rank]), last + 1)
+            place[axis] = first + place[axis] * span.step
         return tuple(place)
 
     def over_batch(self, size: int, starts: Sequence[Value]) -> tuple[Any, list[Value], int]:
@@ -105,7 +131,26 @@ class _Windows(Primitive):
             return replace(self, axes=axes), list(starts), rank
         rows = iota((size,) + (1,) * rank, 0)
         starts = [rows, *(aligned_batch(start, rank) for start in starts)]
-        return replace(self, axes=(0, *axes), sizes=(1, *self.sizes)), starts, rank
+        steps = self.steps and (1, *self.steps)
+        return replace(self, axes=(0, *axes), sizes=(1, *self.sizes), steps=steps), starts, rank
+
+
+def windows_at(spans: Mapping[int, range]) -> Gather:
+    """What reads windows like these `spans`, by axis, from wherever they start."""
+    steps = tuple(abs(span.step) if len(span) > 1 else 1 for span in spans.values())
+    sizes = tuple(map(len, spans.values()))
+    return Gather(tuple(spans), sizes, steps=steps if max(steps, default=1) > 1 else ())
+
+
+def clamped(start: Value, last: int) -> Value:
+    return minimum(maximum(start, INDEX.type(0)), INDEX.type(last))
+
+
+class Part(LinearPrimitive):
+    """Some of an array's elements, as they are. A gather from them can be one from the array."""
+
+    def gathered(self, gather: Gather, x: Value, starts: Sequence[Value]) -> Value:
+        raise NotImplementedError
 
 
 class Gather(_Windows, LinearPrimitive):
@@ -117,9 +162,22 @@ class Gather(_Windows, LinearPrimitive):
             return x[self.slices(x, starts)]
         return x.reshape(-1)[self.offsets(x, starts)]
 
+    def simplify(self, x: Tracer, *starts: Tracer) -> Value:
+        """Read from the array itself, so that the transpose adds to that in place."""
+        shape = self.windows_shape(x, starts)
+        if not (eqn := x.producer) or not 0 < 2 * math.prod(shape) <= x.size:
+            return None
+        whole = Tracer(x.recorder, eqn.invars[0]) if eqn.invars else None
+        if isinstance(eqn.primitive, Part):
+            return eqn.primitive.gathered(self, whole, starts)
+        if isinstance(eqn.primitive, Transpose):
+            order, rank = eqn.primitive.order, len(shape) - x.ndim
+            windows = replace(self, axes=tuple(order[axis] for axis in self.axes))(whole, *starts)
+            return transpose(windows, (*range(rank), *(rank + axis for axis in order)))
+        return None
+
     def transpose_onto(self, totals: Values, cotangent: Value, x: Linear, *starts: Value) -> Values:
-        total = masks.instantiated(totals[0], x)
-        return [Scatter(self.axes, self.sizes, "add")(total, cotangent, *starts)]
+        return [self.scatter("add")(masks.instantiated(totals[0], x), cotangent, *starts)]
 
     def batch(self, size: int, x: Value, *starts: Value) -> Value:
         gather, all_starts, rank = self.over_batch(size, starts)
@@ -142,7 +200,11 @@ class Scatter(_Windows):
     combine: str
     #: The caller's promise that no two windows overlap.
     unique: bool = False
-    takes_masks = updates = True
+    takes_masks = True
+
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return {0: 0}
 
     def result_type(self, x: ArrayType, updates: ArrayType, *starts: ArrayType) -> ArrayType:
         if updates != (expected := self.check(x, starts)):
@@ -174,7 +236,7 @@ class Scatter(_Windows):
         return self.unique or all(math.prod(start.shape) == 1 for start in starts)
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        (x, updates, *starts), gather = primals, Gather(self.axes, self.sizes)
+        (x, updates, *starts), gather = primals, self.gather
         dx, dupdates = map(masks.instantiated, tangents[:2], primals)
         if self.combine in ("set", "add"):
             value = self(dx, dupdates, *starts)
@@ -193,7 +255,7 @@ class Scatter(_Windows):
         return add(select(stays, dx, zero), select(wins, dupdates, zero), *starts) / ties
 
     def transpose(self, cotangent: Value, x: Value, updates: Value, *starts: Value) -> list[Value]:
-        cotangent, gather = masks.applied(cotangent), Gather(self.axes, self.sizes)
+        cotangent, gather = masks.applied(cotangent), self.gather
         if self.combine == "mul" and type(updates) is not Linear:
             return [self(cotangent, updates, *starts), None]
         if self.combine not in ("set", "add"):
@@ -203,7 +265,9 @@ class Scatter(_Windows):
             return [cotangent, arriving]
         if arriving is not None and not self._is_unique(starts):
             labels = reshape(Iota(math.prod(updates.shape))(), updates.shape)
-            survivors = gather(self(full(x.shape, -1, INDEX), labels, *starts), *starts)
+            survivors = gather(
+                self(Empty(ArrayType(x.shape, INDEX))(*starts), labels, *starts), *starts
+            )
             arriving = masks.restricted(arriving, survivors == labels)
         return [self(cotangent, zeros(updates), *starts) if type(x) is Linear else None, arriving]
 
@@ -217,15 +281,41 @@ class Scatter(_Windows):
         return scatter(batched(x, size), updates, *all_starts)
 
     def update_if(self, condition: Value, x: Value, updates: Value, *starts: Value) -> Value:
+        if condition.shape:
+            condition = self.gather(broadcast_to(condition, x.shape), *starts)
+        return self(x, select(condition, updates, self._idle(x, starts)), *starts)
+
+    def _idle(self, x: Value, starts: Sequence[Value]) -> Value:
+        """The updates that change nothing."""
         if self.combine == "set":
-            idle = Gather(self.axes, self.sizes)(x, *starts)
-        else:
-            idle = x.dtype.type(-0.0 if self.combine == "add" else identity(self.combine, x.dtype))
-        return self(x, select(condition, updates, idle), *starts)
+            return self.gather(x, *starts)
+        return x.dtype.type(-0.0 if self.combine == "add" else identity(self.combine, x.dtype))
+
+    def only(self, kept: Value, x: Value, updates: Value, *starts: Value) -> Value:
+        """Drop the windows that are not `kept`, which broadcasts with the starts."""
+        batch, window = updates.shape[: updates.ndim - x.ndim], self.window(x.shape)
+        count, whole = math.prod(batch), reshape(kept, kept.shape + (1,) * x.ndim)
+        scatter = replace(self, unique=False)
+        if self.combine != "set" or count <= 1:
+            return scatter(x, select(whole, updates, self._idle(x, starts)), *starts)
+        # Each that is dropped repeats the last that is kept, which nothing overwrites.
+        none = INDEX.type(-1)
+        numbers = select(reshape(broadcast_to(kept, batch), [count]), Iota(count)(), none)
+        greatest, first = Scatter((0,), (1,), "max"), full([count], 0, INDEX)
+        last = reshape(greatest(broadcast_to(none, [1]), reshape(numbers, (count, 1)), first), ())
+
+        def repeated(z: Value, shape: Shape) -> Value:
+            rows = reshape(broadcast_to(z, batch + shape), (count, *shape))
+            return reshape(Gather((0,), (1,))(rows, last), shape)
+
+        corner = [repeated(start, ()) if start.shape else start for start in starts]
+        spare = select(last >= 0, repeated(updates, window), self.gather(x, *corner))
+        moved = [select(kept, a, b) if a.shape else a for a, b in zip(starts, corner)]
+        return scatter(x, select(whole, updates, spare), *moved)
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
         if (dtype := self._accumulator(x, starts)) != x.dtype:
-            return tallies.added(dtype, self, Gather(self.axes, self.sizes), x, updates, starts)
+            return tallies.added(dtype, self, self.gather, x, updates, starts)
         # The compiler may reorder loops, but it runs any one loop in order. So all the writes
         # that can collide have to be along one axis.
         if self.combine != "set" or self._is_unique(starts):
@@ -237,25 +327,26 @@ class Scatter(_Windows):
         colliding = [*range(rank), *wide]
         shape = tuple(updates.shape[axis] for axis in colliding)
         places = []
-        for axis, size, start in zip(self.axes, self.sizes, starts):
+        for axis, span, last, start in self.moves(x.shape, starts):
             start = reshape(start, start.shape + (1,) * len(wide))
-            if size > 1:
-                start = minimum(maximum(start, INDEX.type(0)), INDEX.type(x.shape[axis] - size))
-                start += iota(shape, colliding.index(rank + axis))
+            if len(span) > 1:
+                start = clamped(start, last) + iota(shape, colliding.index(rank + axis)) * span.step
             places.append(reshape(broadcast_to(start, shape), [math.prod(shape)]))
-        scatter = replace(self, sizes=tuple(min(size, 1) for size in self.sizes))
+        scatter = replace(self, sizes=tuple(min(size, 1) for size in self.sizes), steps=())
         rest = [axis for axis in range(len(updates.shape)) if axis not in colliding]
         updates = transpose(updates, colliding + rest)
         return scatter(x, reshape(updates, (math.prod(shape), *scatter.window(x.shape))), *places)
 
     def lower(self, x: Operand, updates: Operand, *starts: Operand) -> Plan:
         combine = None if self.combine == "set" else self.combine
-        size = math.prod(x.shape)
-        if any(start.shape for start in starts) or size > max(8, 2 * math.prod(updates.shape)):
-            item = lambda at: (self.locate(x, starts, at), updates[at])
-            return Updates(0, [Write(updates.shape, item, combine)])
+        writes = [
+            Write(updates.shape, lambda at: (self.locate(x, starts, at), updates[at]), combine)
+        ]
+        is_most = math.prod(x.shape) <= max(8, 2 * math.prod(updates.shape))
+        if any(start.shape for start in starts) or self.steps or not is_most:
+            return Updates(0, writes)
 
-        # One window that is most of the array costs nothing to merge into whatever reads it.
+        # One window that is most of the array costs little to merge into whatever reads it.
         def element(position: Position) -> Element:
             corner = self.locate(x, starts, (0,) * len(position))
             source = tuple(i - first for i, first in zip(position, corner))
@@ -265,7 +356,7 @@ class Scatter(_Windows):
             new = combined(combine, x[position], updates[source]) if combine else updates[source]
             return new if inside is True else scalar.select(inside, new, x[position])
 
-        return Map(element, cost=3)
+        return Updates(0, writes, Map(element, cost=3))
 
 
 def take_along_last(x: Value, indices: Value) -> Value:

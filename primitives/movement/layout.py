@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
-from functrans.core.types import ArrayType, Shape, Value
+from functrans.core.primitive import Linear, Mapped, Masked, Primitive
+from functrans.core.tracer import Tracer
+from functrans.core.types import ArrayType, Shape, Value, Values
 from functrans.lowering import scalar
 from functrans.lowering.index import Position, shifted, within
 from functrans.lowering.plans import Map, Operand, Plan, Updates, Write, unrolled_axes
-from functrans.lowering.scalar import Element
+from functrans.lowering.scalar import INDEX, Element
+from functrans.primitives.movement.indexing import Gather, Part, clamped, windows_at
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched, broadcast_to, reshape
@@ -40,8 +42,16 @@ def take_range(x: Value, axis: int, span: range) -> Value:
     return take_ranges(x, (span if a == axis else range(n) for a, n in enumerate(x.shape)))
 
 
+def in_directions(windows: Value, spans: Mapping[int, range], rank: int) -> Value:
+    """Windows run forwards. Turn them round where `spans`, of an array of `rank`, do not."""
+    back = {windows.ndim - rank + axis for axis, span in spans.items() if span.step < 0}
+    return take_ranges(
+        windows, (range(n)[:: -1 if a in back else 1] for a, n in enumerate(windows.shape))
+    )
+
+
 @dataclass(frozen=True)
-class Slice(LinearPrimitive):
+class Slice(Part):
     ranges: tuple[range, ...]
 
     def result_type(self, x: ArrayType) -> ArrayType:
@@ -49,6 +59,37 @@ class Slice(LinearPrimitive):
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x[_as_slices(self.ranges)]
+
+    def simplify(self, x: Tracer) -> Value:
+        if not (eqn := x.producer) or not isinstance(first := eqn.primitive, Slice):
+            return None
+        ranges = (outer[inner] for outer, inner in zip(first.ranges, _as_slices(self.ranges)))
+        return take_ranges(Tracer(x.recorder, eqn.invars[0]), ranges)
+
+    def gathered(self, gather: Gather, x: Value, starts: Sequence[Value]) -> Value:
+        spans, corner = {}, {}
+        for axis, own in enumerate(self.ranges):
+            if own != range(x.shape[axis]):
+                spans[axis], corner[axis] = own, INDEX.type(min(own[0], own[-1]))
+        for axis, span, last, start in gather.moves(tuple(map(len, self.ranges)), starts):
+            if axis in spans:
+                own, span = spans[axis], spans[axis][: span.stop : span.step]
+                start = clamped(start, last) * own.step + min(span[0], span[-1])
+            spans[axis], corner[axis] = span, start
+        return in_directions(windows_at(spans)(x, *corner.values()), spans, x.ndim)
+
+    def transpose_onto(self, totals: Values, cotangent: Value, x: Linear) -> Values | None:
+        (total,), size = totals, math.prod(x.shape)
+        # A total that is still a formula takes in a pad at little cost.
+        is_stored = type(total) is Tracer and (
+            not total.producer or total.producer.primitive.reuses
+        )
+        if not is_stored or not 0 < 8 * cotangent.size <= size or size <= 64:
+            return None
+        spans = dict(enumerate(self.ranges))
+        corner = (INDEX.type(min(span[0], span[-1])) for span in self.ranges)
+        add = windows_at(spans).scatter("add")
+        return [add(total, in_directions(cotangent, spans, len(spans)), *corner)]
 
     def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
         return [Pad(self.ranges, x.shape)(cotangent, x.dtype.type(0))]

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from functrans.core.types import Value
+from functrans.core.types import Shape, Value
 from functrans.primitives.movement.counting import Iota
-from functrans.primitives.movement.indexing import Gather, Scatter, take_along_last
+from functrans.primitives.movement.indexing import Scatter, take_along_last
 from functrans.primitives.movement.layout import Pad, take_range
 from functrans.primitives.ordering.sorting import Argsort
 from functrans.transforms.primitives import masks
@@ -15,10 +15,9 @@ from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import reshape
 
 
-def scatter_by(
-    combine: str, axes: tuple[int, ...], sizes: tuple[int, ...], unique: bool
-) -> Scatter:
-    return (ScatterProduct if combine == "mul" else Scatter)(axes, sizes, combine, unique)
+def scatter_by(combine: str, axes: Shape, sizes: Shape, unique: bool, steps: Shape = ()) -> Scatter:
+    kind = ScatterProduct if combine == "mul" else Scatter
+    return kind(axes, sizes, combine, unique, steps=steps)
 
 
 class ScatterProduct(Scatter):
@@ -26,7 +25,7 @@ class ScatterProduct(Scatter):
 
     def _others(self, x: Value, updates: Value, starts: Sequence[Value]) -> Value:
         """For each update, the product of the element that it lands on and its other factors."""
-        gather, count = Gather(self.axes, self.sizes), math.prod(updates.shape)
+        gather, count = self.gather, math.prod(updates.shape)
         if self._is_unique(starts) or not count:
             return gather(x, *starts)
         places = reshape(gather(reshape(Iota(math.prod(x.shape))(), x.shape), *starts), [count])
@@ -41,7 +40,7 @@ class ScatterProduct(Scatter):
         scaled = masks.instantiated(None, x) if dx is None else self(dx, updates, *starts)
         if dupdates is None:
             return scaled
-        add = Scatter(self.axes, self.sizes, "add", self.unique)
+        add = self.scatter("add", self.unique)
         return add(scaled, dupdates * self._others(x, updates, starts), *starts)
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
@@ -49,7 +48,7 @@ class ScatterProduct(Scatter):
         if x.dtype.kind != "c":
             return None
         products = self._others(x, updates, starts) * updates
-        return Scatter(self.axes, self.sizes, "set", self.unique)(x, products, *starts)
+        return self.scatter("set", self.unique)(x, products, *starts)
 
 
 def _neighbours(places: Value, factors: Value, side: int) -> Value:

@@ -15,7 +15,7 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from functrans.compiler.schedule.steps import (
     Step,
     Switch,
 )
+from functrans.core.in_place import reads_first, replaced_behind, viewed
 from functrans.core.jaxpr import Equation, Jaxpr, Var
 from functrans.core.types import ArrayType, Shape
 from functrans.lowering.index import (
@@ -134,8 +135,10 @@ def _arena(blocks: Iterable[Block], copies: int = 1) -> Buffer:
 
 
 class _Fusion:
-    def __init__(self, jaxpr: Jaxpr, schedule: Callable[..., Block]) -> None:
+    def __init__(self, jaxpr: Jaxpr, writable: Set[Var], schedule: Callable[..., Block]) -> None:
         self.jaxpr, self.schedule = jaxpr, schedule
+        self.behind, self.roots = replaced_behind(jaxpr), viewed(jaxpr)
+        self.read_only = set(jaxpr.invars) - writable
         self.steps: list[Step] = []
         self.numbers: dict[Step, int] = {}
         #: The nest that the formula being called is for.
@@ -160,9 +163,11 @@ class _Fusion:
 
     def run(self) -> None:
         planned = []
-        for eqn in self.jaxpr.eqns:
+        for eqn, dying in zip(self.jaxpr.eqns, self.jaxpr.last_uses):
             if eqn.primitive.effectful or any(0 not in var.shape for var in eqn.outvars):
                 plan = eqn.primitive.lower(*[_Operand(self, var) for var in eqn.invars])
+                if isinstance(plan, Updates) and plan.formula:
+                    plan = plan if self.can_update(eqn, plan, dying) else plan.formula
                 self.estimate(eqn, plan)
                 planned.append((eqn, plan))
         for eqn, plan in reversed(planned):
@@ -172,6 +177,15 @@ class _Fusion:
             self.answer_from_memory(var)
         for var in [var for var in self.needed if var.literal is not None]:
             self.fill(self.buffer(var), var, len(self.steps) - 1)
+
+    def can_update(self, eqn: Equation, plan: Updates, dying: Sequence[Var]) -> bool:
+        """Whether the array that `plan` starts from is in memory that nothing else will read."""
+        assert plan.initial is not None
+        old = eqn.invars[plan.initial]
+        others = (var for position, var in enumerate(eqn.invars) if position != plan.initial)
+        is_read = any(self.roots.get(old, old) in self.behind.get(var, ()) for var in others)
+        is_ours = old in dying and old not in self.weights and old not in self.read_only
+        return is_ours and not is_read and old.type.size > 64
 
     def estimate(self, eqn: Equation, plan: Plan) -> None:
         if isinstance(plan, Updates) and all(write.combine == "add" for write in plan.writes):
@@ -269,7 +283,8 @@ class _Fusion:
         if is_constant or source.shape != buffer.type.shape:
             self.fill(buffer, source, before)
         else:
-            self.overwritten[source] = number = self.add(Copy(self.buffer(source), buffer))
+            number = self.add(Copy(self.buffer(source), buffer))
+            self.overwritten[self.roots.get(source, source)] = number
             self.stored(source, number)
 
     def place(self, eqn: Equation, plan: Plan) -> None:
@@ -309,7 +324,7 @@ class _Fusion:
     def place_formula(self, eqn: Equation, plan: Map) -> None:
         (var,), before = eqn.outvars, self.needed.get(eqn.outvars[0], -1)
         # A small read of an array that is then updated goes first, so the update can be in place.
-        for source in eqn.invars:
+        for source in (old for v in eqn.invars for old in self.behind.get(v, (v,))):
             if source in self.overwritten and 2 * var.type.size <= source.type.size:
                 before = max(before, self.overwritten[source])
                 self.stored(var, before)
@@ -422,9 +437,9 @@ class _Fusion:
             self.start_as(buffer, eqn.invars[operand], number)
 
 
-def fuse(jaxpr: Jaxpr, schedule: Callable[..., Block]) -> Block:
+def fuse(jaxpr: Jaxpr, writable: Iterable[int], schedule: Callable[..., Block]) -> Block:
     """The steps of an expanded jaxpr. `schedule` makes the finished block of an inner one."""
-    fusion = _Fusion(jaxpr, schedule)
+    fusion = _Fusion(reads_first(jaxpr), {jaxpr.invars[k] for k in writable}, schedule)
     fusion.run()
     inputs, outputs = ([*map(fusion.buffer, vs)] for vs in (jaxpr.invars, jaxpr.outvars))
     return Block(fusion.steps[::-1], inputs, outputs)

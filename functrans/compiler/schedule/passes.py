@@ -45,7 +45,8 @@ def schedule(
 ) -> Block:
     """`reuses` maps an output to the input that it replaces, as the carries of a loop's body do."""
     repeated |= is_body
-    block = fuse(jaxpr, partial(schedule, vector_bytes=vector_bytes, repeated=repeated))
+    inner = partial(schedule, vector_bytes=vector_bytes, repeated=repeated)
+    block = fuse(jaxpr, reuses.values(), inner)
     _report("fusion", block)
     for step in block.steps:
         if isinstance(step, Nest):

@@ -13,6 +13,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from functrans.core.jaxpr import Equation, Var
 from functrans.core.primitive import Linear, Masked
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Shaped, Value, broadcast_shapes
@@ -20,6 +21,9 @@ from functrans.lowering import scalar
 from functrans.lowering.scalar import BOOL, Element, Expr
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.broadcasting import Broadcasting
+
+#: How many updates back two arrays are followed, to see whether they were once the same.
+_UPDATES = 32
 
 
 def applied(x: Value) -> Value:
@@ -113,24 +117,21 @@ class Select(Broadcasting):
     def evaluate(self, condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
         return np.where(condition, yes, no)
 
-    def simplify(self, condition: Tracer, yes: Tracer, no: Tracer) -> Value:
-        if condition.variable.literal is None and yes.variable is not no.variable:
-            return None
+    def simplify(self, condition: Value, yes: Tracer, no: Tracer) -> Value:
         shape = broadcast_shapes(self.name, condition.shape, yes.shape, no.shape)
-        return reshaping.broadcast_to(yes if condition.variable.literal else no, shape)
-
-    def expand(self, condition: Value, yes: Tracer, no: Tracer) -> Value:
-        """Choosing between an array and an update of it need touch only what is updated."""
-        for new, old in ((yes, no), (no, yes)) if not condition.shape and yes.size > 64 else ():
-            updates, x = [], new
-            while x.variable is not old.variable and (eqn := x.producer) and eqn.primitive.updates:
-                x, *operands = (Tracer(x.recorder, var) for var in eqn.invars)
-                updates.append((eqn.primitive, operands))
-            if updates and x.variable is old.variable:
-                for primitive, operands in reversed(updates):
-                    x = primitive.update_if(condition if new is yes else ~condition, x, *operands)
-                return x
-        return None
+        if condition.variable.literal is not None or yes.variable is no.variable:
+            return reshaping.broadcast_to(yes if condition.variable.literal else no, shape)
+        if not yes.shape == no.shape == shape or yes.size <= 64:
+            return None
+        # Choosing between updates of one array need touch only what they touch.
+        histories = _history(yes), _history(no)
+        if (origin := next(filter(histories[1].__contains__, histories[0]), None)) is None:
+            return None
+        x = Tracer(yes.recorder, origin)
+        for history, holds in zip(histories, (condition, ~condition)):
+            for primitive, invars, *_ in reversed(history[origin]):
+                x = primitive.update_if(holds, x, *(Tracer(x.recorder, v) for v in invars[1:]))
+        return x
 
     def element(self, condition: Expr, yes: Element, no: Element) -> Element:
         return scalar.select(condition, yes, no)
@@ -144,6 +145,17 @@ class Select(Broadcasting):
             restricted(cotangent, condition) if type(yes) is Linear else None,
             restricted(cotangent, ~condition) if type(no) is Linear else None,
         ]
+
+
+def _history(x: Tracer) -> dict[Var, list[Equation]]:
+    """The arrays that `x` is an update of, nearest first, each with the updates since."""
+    history: dict[Var, list[Equation]] = {x.variable: []}
+    while len(history) <= _UPDATES and (eqn := x.producer) and not eqn.primitive.multiple:
+        if not eqn.primitive.reuses or 2 * eqn.invars[1].type.size > x.size:
+            break
+        history[eqn.invars[0]] = [*history[x.variable], eqn]
+        x = Tracer(x.recorder, eqn.invars[0])
+    return history
 
 
 class _Bitwise(Broadcasting):

@@ -96,8 +96,7 @@ class Broadcast(Primitive):
 @dataclass(frozen=True)
 class Reshape(Primitive):
     shape: Shape
-    takes_masks = True
-    folds = True
+    takes_masks = folds = is_view = True
 
     def result_type(self, x: ArrayType) -> ArrayType:
         if x.size != math.prod(self.shape):
