@@ -27,6 +27,7 @@ from functrans.api.devices import (
 from functrans.api.jacobians import hessian, jacfwd, jacobian, jacrev
 from functrans.api.layer import PyLayer, PyLayerContext
 from functrans.api.mapping import vmap
+from functrans.api.series import jet, laplacian, partials, taylor
 from functrans.api.staging import ShapeDtypeStruct, eval_jaxpr, eval_shape, make_jaxpr
 from functrans.api.switches import debug_nans, disable_jit, explain_cache_misses
 from functrans.core.array import Array
@@ -69,8 +70,10 @@ __all__ = [
     "jacfwd",
     "jacobian",
     "jacrev",
+    "jet",
     "jit",
     "jvp",
+    "laplacian",
     "lax",
     "linear_transpose",
     "linearize",
@@ -80,8 +83,10 @@ __all__ = [
     "named_call",
     "named_scope",
     "numpy",
+    "partials",
     "pure_callback",
     "remat",
+    "taylor",
     "tree",
     "tree_util",
     "typing",

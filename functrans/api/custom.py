@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, wraps
 from itertools import compress, repeat
 from typing import Any, TypeAlias
@@ -47,6 +47,7 @@ def bind_custom(
     rule: Rule,
     *,
     reverse: bool,
+    origin: Hashable = None,
 ) -> list[Value]:
     """Apply a traced function whose JVP is `rule(closed over, primals, tangents)`.
 
@@ -71,7 +72,8 @@ def bind_custom(
             slopes = [masks.applied(masks.added(*pair)) for pair in zip(slopes, more)]
         return outputs, slopes
 
-    return CustomCall(name, body, whole_rule, reverse)(*captured, *staged.consts, *operands)
+    call = CustomCall(name, body, whole_rule, reverse, origin or whole_rule)
+    return call(*captured, *staged.consts, *operands)
 
 
 def as_derivative(x: Any, like: Value, what: Callable[[], str]) -> Value:
@@ -168,8 +170,10 @@ class _CustomFunction(Wrapper):
         call.operands = []
         call.result_structure, call.results = staged.structure, staged.jaxpr.outvars
         captured, rule = self._rule_now(call, operands) or self._rule_later(call, staged)
+        # The rule holds `call`, so the settings outlive their ids.
+        name, origin = describe(self.fun), (self, *map(id, call.settings))
         outputs = bind_custom(
-            describe(self.fun), staged, captured, operands, rule, reverse=self.reverse
+            name, staged, captured, operands, rule, reverse=self.reverse, origin=origin
         )
         return results(staged.structure, outputs)
 

@@ -123,7 +123,7 @@ class Point:
                 )
 
 
-def _derivative_leaves(
+def derivative_leaves(
     what: str, given: Tree, structure: TreeDef, types: Sequence[Value], kinds: str = "fc"
 ) -> list[Value]:
     """Tangents or cotangents, checked against `types`. Only those of these `kinds` are read."""
@@ -147,7 +147,7 @@ def jvp(
             "jvp takes the primals and the tangents as tuples, such as jvp(f, (x,), (t,))"
         )
     point = Point("jvp", fun, primals, has_aux=has_aux)
-    slopes = _derivative_leaves("jvp: tangents", tuple(tangents), point.in_structure, point.inputs)
+    slopes = derivative_leaves("jvp: tangents", tuple(tangents), point.in_structure, point.inputs)
     outputs, slopes = point.push(slopes)
     return point.answer(outputs, results(point.out_structure, slopes))
 
@@ -165,7 +165,7 @@ def linearize(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) ->
 
     def push(residuals: Sequence[Value], *tangents: Tree) -> Tree:
         inputs = linear.invars[len(residuals) :]
-        slopes = _derivative_leaves("linearize: tangents", tangents, in_structure, inputs)
+        slopes = derivative_leaves("linearize: tangents", tangents, in_structure, inputs)
         operands = [*map(adopt, residuals), *map(masks.instantiated, slopes, inputs)]
         return results(out_structure, inline(linear, operands))
 
@@ -184,7 +184,7 @@ def pullback(point: Point) -> tuple[list[Value], Callable[[Tree], Tree]]:
     jaxpr, in_structure, out_structure = linear.jaxpr, point.in_structure, point.out_structure
 
     def pull(residuals: Sequence[Value], cotangent: Tree) -> Tree:
-        arriving = _derivative_leaves("vjp: cotangent", cotangent, out_structure, jaxpr.outvars)
+        arriving = derivative_leaves("vjp: cotangent", cotangent, out_structure, jaxpr.outvars)
         leaving = reverse.pull_back(ClosedJaxpr(jaxpr, list(residuals)), arriving)
         return results(
             in_structure, map(masks.instantiated, leaving, jaxpr.invars[len(residuals) :])
@@ -210,7 +210,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Tree) -> Callable[[Tree]
 
     def transposed(cotangent: Tree) -> Tree:
         what = "linear_transpose: cotangent"
-        arriving = _derivative_leaves(what, cotangent, staged.structure, jaxpr.outvars, kinds)
+        arriving = derivative_leaves(what, cotangent, staged.structure, jaxpr.outvars, kinds)
         leaving = reverse.transpose(jaxpr, staged.operands(inputs), arriving)
         return results(
             structure, map(masks.instantiated, cut(leaving, len(staged.consts))[1], inputs)

@@ -96,6 +96,9 @@ class Primitive:
     takes_masks: ClassVar[bool] = False
     #: Whether the result is the first operand's elements in their order, in another shape.
     is_view: ClassVar[bool] = False
+    #: Whether it solves `A y = b`, where `A` is affine in the other operands, and its `tangent`
+    #: solves the same system for `db - dA y`. Taylor mode then needs one solve for each degree.
+    inverts: ClassVar[bool] = False
 
     def __call__(self, *operands: Value) -> Any:
         return current_trace().bind(self, operands)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -35,6 +35,8 @@ class CustomCall(Primitive):
     rule: Callable[[Values, Values], tuple[Values, Values]] = field(repr=False)
     #: Whether the user gave the transposed rule, which need not be linear.
     reverse: bool = field(repr=False)
+    #: Equal for calls of one function with the same settings.
+    origin: Hashable = field(repr=False)
     multiple = True
 
     @property

@@ -26,7 +26,7 @@ Part: TypeAlias = tuple[Callable[[Values], Values], Values]
 
 
 @dataclass(frozen=True)
-class _Implicit(Primitive):
+class Implicit(Primitive):
     """Its `parts` are an equation, a solver, and whatever the derivative needs besides.
 
     Each part takes the `parameters` operands that any of them closed over, and then vectors. The
@@ -92,7 +92,7 @@ class _Implicit(Primitive):
         return list(map(Mapped, results))
 
 
-class LinearSolve(_Implicit):
+class LinearSolve(Implicit):
     """Solves `matvec(x) = b`. The parts are `matvec` and its solver, then both for the transpose.
 
     Without the last two it has no reverse derivative.
@@ -117,7 +117,7 @@ class LinearSolve(_Implicit):
         return [None] * self.parameters + transposed(*parameters, *load)[: len(vector)]
 
 
-class Root(_Implicit):
+class Root(Implicit):
     """Solves `f(x) = 0` from a guess. The parts are `f`, its solver, and a tangent solver.
 
     That takes the root and a vector, and applies the inverse of the Jacobian at the root.

@@ -75,25 +75,25 @@ class Lanes(Primitive):
         finally:
             _inside.reset(token)
 
-    def _whole(self, *operands: Value) -> list[Value]:
+    def whole(self, *operands: Value) -> list[Value]:
         return self.varies.with_batch(self._batched(self.size, operands), self.size)
 
     def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
         if not jit_disabled.get():
             return staging.run_compiled(self, operands)
         with eagerly():
-            return self._whole(*operands)
+            return self.whole(*operands)
 
     def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
-        (jaxpr, consts), _ = stage(self._whole, *primals)
+        (jaxpr, consts), _ = stage(self.whole, *primals)
         return jvp(jaxpr, [*consts, *primals], [*(None for _ in consts), *tangents])
 
     def split(self, trace: PartialTrace, operands: Values, unknown: Flags) -> list[Value]:
-        (jaxpr, consts), _ = stage(self._whole, *operands)
+        (jaxpr, consts), _ = stage(self.whole, *operands)
         return inline(jaxpr, [*consts, *operands])
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
-        (jaxpr, consts), _ = stage(self._whole, *[Var(type_of(x)) for x in operands])
+        (jaxpr, consts), _ = stage(self.whole, *[Var(type_of(x)) for x in operands])
         return batch(jaxpr, size, [*consts, *operands])
 
     def prune(self, wanted: Flags) -> Pruned:

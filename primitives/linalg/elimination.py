@@ -114,6 +114,7 @@ class Solve(OnColumns):
     """`x` from `(a, factors, pivots, b)`. Derivatives go through `a`, and reuse its factors."""
 
     transposed: bool = False
+    inverts = True
 
     def written_out(self, a: Value, factors: Value, pivots: Value, b: Value) -> Value:
         return unrolled.lu_solve(factors, pivots, b, self.transposed)

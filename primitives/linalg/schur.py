@@ -50,6 +50,8 @@ class Schur(Stacked):
 class Sylvester(Stacked):
     """`x` such that `a x + x b = c`, or NaN if that does not determine it."""
 
+    inverts = True
+
     def result_type(self, a: ArrayType, b: ArrayType, c: ArrayType) -> ArrayType:
         return c
 

@@ -61,6 +61,7 @@ class OverGap(Elementwise):
 
     kinds = "fc"
     takes_masks = False
+    inverts = True
     cost = 8
 
     def evaluate(self, t: np.ndarray, gap: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -106,6 +106,7 @@ class TriangularSolve(OnColumns):
 
     is_lower: bool
     unit: bool = False
+    inverts = True
 
     def written_out(self, a: Value, b: Value) -> Value:
         entries, rows = unrolled.entries_of(a), unrolled.rows_of(b)

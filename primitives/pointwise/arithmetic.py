@@ -91,6 +91,7 @@ class Div(Elementwise):
     ufunc = np.divide
     kinds = "fc"
     cost = 6
+    inverts = True
 
     def simplify(self, x: Tracer, y: Tracer) -> Value:
         return x if _is_one(y) else None
@@ -133,7 +134,7 @@ class IntegerPower(Elementwise):
     def cost(self) -> float:
         return self.exponent.bit_length() + 6 * (self.exponent < 0)
 
-    def _power(self, x: Any, one: Any) -> Any:
+    def by_squaring(self, x: Any, one: Any) -> Any:
         square, result = (one / x if self.exponent < 0 else x), None
         for bit in reversed(f"{abs(self.exponent):b}"):
             if bit == "1":
@@ -142,10 +143,10 @@ class IntegerPower(Elementwise):
         return result
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return x * x if self.exponent == 2 else self._power(x, 1)
+        return x * x if self.exponent == 2 else self.by_squaring(x, 1)
 
     def element(self, x: Element) -> Element:
-        return self._power(x, scalar.constant(1, x.dtype))
+        return self.by_squaring(x, scalar.constant(1, x.dtype))
 
     def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
         (x,) = operands

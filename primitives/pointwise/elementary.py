@@ -238,14 +238,18 @@ class PowerPartial(Composed):
     by_base: int
     by_exponent: int
 
-    def expand(self, x: Value, y: Value) -> Value:
+    def factor(self, x: Value, y: Value) -> Value:
+        """What multiplies `x**(y - by_base)`."""
         # The derivatives in `y` of `y (y - 1) ... x**y`, over `x**y`, built one factor at a time.
         orders = [log(x) ** k if k else x.dtype.type(1) for k in range(self.by_exponent + 1)]
         for m in range(self.by_base):
             for k in range(self.by_exponent, 0, -1):
                 orders[k] = (y - m) * orders[k] + k * orders[k - 1]
             orders[0] = (y - m) * orders[0]
-        factor, rest = orders[-1], power(x, y - self.by_base if self.by_base else y)
+        return orders[-1]
+
+    def expand(self, x: Value, y: Value) -> Value:
+        factor, rest = self.factor(x, y), power(x, y - self.by_base if self.by_base else y)
         # A polynomial's derivatives end, and a vanishing power outweighs any logarithm.
         return select((factor == 0) | (rest == 0), x.dtype.type(0), factor * rest)
 

@@ -76,6 +76,7 @@ class Recurrence(Launched):
 
     axis: int
     reverse: bool
+    inverts = True
 
     def result_type(self, a: ArrayType, b: ArrayType) -> ArrayType:
         if a != b:

@@ -1,0 +1,145 @@
+"""Other formulas for the few primitives whose JVP rules make a poor recurrence.
+
+Each derivative of a power is a new primitive, so its system would grow with the order. These
+formulas have the same derivatives, and rules that lead back to themselves.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+
+from functrans.core.interpret import stage
+from functrans.core.primitive import Primitive
+from functrans.core.types import ArrayType, Flags, Value
+from functrans.lowering.scalar import INDEX, part_dtype
+from functrans.primitives.linalg import unrolled
+from functrans.primitives.linalg.determinants import Cofactors, Det, det, slogdet
+from functrans.primitives.linalg.elimination import solve
+from functrans.primitives.linalg.matrices import adjoint, matmul
+from functrans.primitives.linalg.spectral import Svd
+from functrans.primitives.pointwise.arithmetic import IntegerPower, floor, stop_gradient
+from functrans.primitives.pointwise.elementary import (
+    Composed,
+    Polar,
+    Power,
+    PowerPartial,
+    exp,
+    log,
+    power,
+)
+from functrans.primitives.pointwise.special import Quotient
+from functrans.transforms.forward import linearize
+from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.masks import select
+from functrans.transforms.primitives.reshaping import full
+from functrans.transforms.reverse import pull_back
+
+#: Up to this order, following the rules of powers and determinants is the cheaper way.
+LOW_ORDER = 2
+
+
+def rewritten(primitive: Primitive, order: int, varied: Flags) -> Callable[..., Value] | None:
+    """A function of the operands to use in its place, if there is a better one."""
+    if order <= LOW_ORDER:
+        return None
+    match primitive:
+        case IntegerPower():
+            return lambda x: primitive.by_squaring(x, 1)
+        case Power():
+            return partial(_power, order, varied)
+        case PowerPartial():
+            return partial(_power_partial, primitive)
+        case Polar(cosines, sines, falloff) if cosines + sines + falloff > 1:
+            factors = [Polar(0, 0, 1)] * falloff + [Polar(1, 0, 0)] * cosines
+            factors += [Polar(0, 1, 0)] * sines
+            return lambda x, y: reduce(operator.mul, [factor(x, y) for factor in factors])
+        case Quotient():
+            return lambda x, y: x / (y if varied[0] else _one_if(x == 0, y))
+        case Det():
+            return lambda a, *_: _determinant(a)
+        case Cofactors():
+            return lambda a, *_: _cofactors(a)
+    return None
+
+
+class Vanishing(Composed):
+    """The first operand, whose coefficients are known to be zero below the degree in the second."""
+
+    def result_type(self, x: ArrayType, *others: ArrayType) -> ArrayType:
+        return x
+
+    def expand(self, x: Value, bound: Value) -> Value:
+        return x
+
+
+class ProportionalPower(Composed):
+    """`x**y`, with slopes that are multiples of itself. They are NaN where `x` is 0."""
+
+    def expand(self, x: Value, y: Value) -> Value:
+        return power(x, y)
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
+        x, y = operands
+        return t * (out * log(x)) if position else t * y * out / x
+
+
+vanishing, proportional_power = Vanishing(), ProportionalPower()
+
+
+def _one_if(condition: Value, x: Value) -> Value:
+    return select(condition, x.dtype.type(1), x)
+
+
+def _real(x: Value) -> Value:
+    return convert(x, part_dtype(x.dtype))
+
+
+def _flat_at_zero(y: Value, x: Value, exponent: Value) -> Value:
+    """`y`, which is as small as `x**exponent` where `x` is 0."""
+    bound = stop_gradient(_real(exponent))
+    return vanishing(y, select(x == 0, bound, bound.dtype.type(0)))
+
+
+def _power(order: int, varied: Flags, x: Value, y: Value) -> Value:
+    if not varied[0]:
+        return select(x == 0, power(x, stop_gradient(y)), proportional_power(_one_if(x == 0, x), y))
+    # Dividing by x would make poles of its zeros, and so whole powers are multiplied out.
+    whole = floor(_real(y))
+    is_whole = (convert(whole, y.dtype) == y) & (whole >= 0) & (whole <= order)
+    whole = select(is_whole, whole, whole.dtype.type(0))
+    base = x if varied[1] else _one_if(is_whole & (x == 0), x)
+    result, square = proportional_power(base, y - convert(whole, y.dtype)), x
+    for bit in range(order.bit_length()):
+        result = result * _one_if(convert(whole, INDEX) & (1 << bit) == 0, square)
+        square = square * square
+    return _flat_at_zero(result, x, y)
+
+
+def _power_partial(primitive: PowerPartial, x: Value, y: Value) -> Value:
+    factor, exponent = primitive.factor(x, y), y - primitive.by_base
+    return _flat_at_zero(
+        factor * power(_one_if((factor == 0) & (x == 0), x), exponent), x, exponent
+    )
+
+
+def _determinant(a: Value) -> Value:
+    """Only the block of the larger singular values is inverted, so `a` may be singular."""
+    if unrolled.is_tiny(a):
+        return (a[..., 0] * unrolled.cofactors(a)[..., 0]).sum(-1)
+    u, _, vh = Svd(vectors=True)(stop_gradient(a))
+    turned = matmul(adjoint(u), a, adjoint(vh))
+    large, small = slice(None, -4), slice(-4, None)
+    block = turned[..., large, large]
+    rest = turned[..., small, small] - matmul(
+        turned[..., small, large], solve(block, turned[..., large, small])
+    )
+    sign, size = slogdet(block)
+    return det(matmul(u, vh)) * sign * convert(exp(size), a.dtype) * det(rest)
+
+
+def _cofactors(a: Value) -> Value:
+    jaxpr, consts = stage(_determinant, a)[0]
+    _, linear = linearize(jaxpr, [*consts, a], [*(False for _ in consts), True], 1)
+    return pull_back(linear, [full(a.shape[:-2], 1, a.dtype)])[0]
