@@ -17,7 +17,6 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 from functrans.compiler.emit.ir import Function, Module, Reg, literal
-from functrans.compiler.runtime import native
 from functrans.compiler.runtime.symbols import resolve
 
 #: Numba's `CPointer`, which is indexed with no check and no wrapping.
@@ -48,11 +47,6 @@ def compile_task(task: Kernel) -> str:
             f"{task.__qualname__} was compiled with calls into Numba's run time. "
             "Unset any NUMBA_ variable that lowers optimisation or adds checks."
         )
-    if "vscale" in text and native.target() != native.host():
-        raise RuntimeError(
-            f"Numba compiled {task.__qualname__} with scalable vectors, which the chosen CPU may "
-            "lack. Export with NUMBA_CPU_NAME=generic in the environment."
-        )
     return text.replace(compiled.native_name, "kernel")
 
 
@@ -68,6 +62,8 @@ def _extract(text: str, name: str) -> str:
         for value in (*module.functions, *module.global_variables):
             if not value.is_declaration and value.name != name:
                 value.linkage = "internal"
+        # Numba may leave the wrapper a path for exceptions, though the status is a constant.
+        passes.add_ipsccp_pass()
         passes.add_global_dead_code_eliminate_pass()
         passes.run(module, builder)
         return str(module)

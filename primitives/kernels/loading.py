@@ -1,6 +1,7 @@
 """Finds a kernel on disk, or has it built. A process that finds them all never imports Numba."""
 
 import hashlib
+import os
 import pkgutil
 import threading
 from functools import cache
@@ -25,7 +26,8 @@ def _fingerprint() -> str:
     sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     sources += [Path(str(module.__file__)) for module in (instructions, ir, scalar)]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return f"{digest} {version('numba')} {version('llvmlite')} {native.host()}"
+    machine = native.host(), os.environ.get("NUMBA_CPU_NAME")
+    return f"{digest} {version('numba')} {version('llvmlite')} {machine}"
 
 
 def source(target: native.Target, factory: str, *arguments: str) -> str:
@@ -39,8 +41,15 @@ def source(target: native.Target, factory: str, *arguments: str) -> str:
             return compile_task(task).encode()
 
     with _lock:
-        key = f"{_fingerprint()} {target} {(factory, *arguments)}"
-        return disk.fetch(disk.kernel_folder(), key, build).decode()
+        # Numba optimises for this machine, but in portable IR, so only the width is the target's.
+        key = f"{_fingerprint()} {target.vector_bytes} {(factory, *arguments)}"
+        text = disk.fetch(disk.kernel_folder(), key, build).decode()
+    if "vscale" in text and target != native.host():
+        raise RuntimeError(
+            f"Numba compiled the kernel {factory} with scalable vectors, which the chosen CPU may "
+            "lack. Export with NUMBA_CPU_NAME=generic in the environment."
+        )
+    return text
 
 
 def load(*name: str) -> Any:

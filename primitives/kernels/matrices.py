@@ -69,16 +69,16 @@ def getrf(code: str) -> Kernel:
                 if i == k or size > best:
                     best, row = size, i
             pivots[k] = row + 1
-            for j in range(0, n * lead, lead):
-                a[j + k], a[j + row] = a[j + row], a[j + k]
+            for j in range(n):
+                a[j * lead + k], a[j * lead + row] = a[j * lead + row], a[j * lead + k]
             if best != 0:
                 pivot = a[column + k]
                 for i in range(k + 1, m):
                     a[column + i] = divide(a[column + i], pivot)
             elif info == 0:
                 info = k + 1
-            for j in range(column + lead, n * lead, lead):
-                _subtract(a, j + k + 1, a[j + k], a, column + k + 1, m - k - 1)
+            for j in range(k + 1, n):
+                _subtract(a, j * lead + k + 1, a[j * lead + k], a, column + k + 1, m - k - 1)
         pointer(words[5], _INT, 0)[0] = info
         return 1
 
@@ -117,8 +117,9 @@ def potrf(code: str) -> Kernel:
                 info[0] = k + 1
                 break
             a[column + k] = root = math.sqrt(square)
-            for j in range(column + lead, n * lead, lead):
-                a[j + k] = divide(a[j + k] - _inner(a, column, a, j, k, zero), root)
+            for j in range(k + 1, n):
+                rest = a[j * lead + k] - _inner(a, column, a, j * lead, k, zero)
+                a[j * lead + k] = divide(rest, root)
         return _is(words, 0, _UPPER)
 
     return task
@@ -176,7 +177,8 @@ trmv, trmm = partial(_triangular, False, False), partial(_triangular, False, Tru
 def _reflect(a: Pointer, lead: int, m: int, n: int, k: int, scale: Any, zero: Any) -> None:
     """Apply `1 - scale v v*` to the columns after `k`. `v` is 1, then what is under a[k, k]."""
     below, count = k * lead + k + 1, m - k - 1
-    for top in range(below - 1 + lead, n * lead, lead):
+    for j in range(k + 1, n):
+        top = j * lead + k
         share = scale * (a[top] + _inner(a, below, a, top + 1, count, zero))
         a[top] -= share
         _subtract(a, top + 1, share, a, below, count)
@@ -200,7 +202,8 @@ def geqrf(code: str) -> Kernel:
                 # Scaled, since the squares could overflow or vanish.
                 largest, squares = max(largest, abs(head)), nothing
                 for i in range(k, m):
-                    squares += (column[i].real / largest) ** 2 + (column[i].imag / largest) ** 2
+                    real, imag = column[i].real / largest, column[i].imag / largest
+                    squares += real * real + imag * imag
                 column[k] = image = -math.copysign(largest * math.sqrt(squares), head.real)
                 scales[k] = divide(image - head, image)
                 for i in range(k + 1, m):

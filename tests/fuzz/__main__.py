@@ -1,8 +1,9 @@
 """Compare compiled with interpreted results on random programs, for as long as asked.
 
-python -m tests.fuzz [--minutes M | --programs N] [--seed S]
+python -m tests.fuzz [--minutes M | --programs N] [--seed S] [--from-c]
 
 FUNCTRANS_CPU=x86-64 or x86-64-v3 tries the code for older CPUs.
+--from-c also exports each program, and calls it from C.
 """
 
 import argparse
@@ -23,6 +24,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--programs", type=int)
     parser.add_argument("--seed", type=int, default=random.randrange(2**40))
+    parser.add_argument("--from-c", action="store_true")
     options = parser.parse_args()
     deadline, count = time.monotonic() + 60 * options.minutes, 0
     faulthandler.enable()
@@ -34,7 +36,7 @@ def main():
         print(f"\rseed {seed} ", end="", file=sys.stderr, flush=True)
         story = []
         try:
-            check_one(random.Random(seed), story.append)
+            check_one(random.Random(seed), story.append, from_c=options.from_c)
         except Exception:
             sys.exit("\n".join(["", *story, traceback.format_exc(), f"--seed={seed} repeats this"]))
         count += 1

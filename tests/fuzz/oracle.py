@@ -10,6 +10,7 @@ import numpy as np
 import functrans as ft
 import functrans.numpy as jnp
 from functrans.compiler.schedule import strategy
+from tests.from_c import call_from_c
 from tests.fuzz.programs import NAMESPACE, random_program
 
 _libc = ctypes.CDLL(None)
@@ -68,7 +69,8 @@ def unusual_strategies(random):
     return [mock.patch.object(strategy, "_cheapest", any_candidate)]
 
 
-def check_one(random, report=lambda text: None):
+def check_one(random, report=lambda text: None, *, from_c=False):
+    """With `from_c`, an exported object is also compared with the compiled function."""
     source, arguments, exact = random_program(random)
     transforms = random.choices([gradient, tangent, mapped], k=random.choice([0, 0, 1, 1, 2]))
     transforms += [mapped_widely] * (
@@ -88,13 +90,16 @@ def check_one(random, report=lambda text: None):
         for patch in patches:
             stack.enter_context(patch)
         results = ft.jit(f)(*guarded)
+        pairs = [*zip(results, expected, strict=True)]
+        if from_c:
+            pairs += zip(call_from_c(f, *arguments).results, results, strict=True)
     for x, copy in zip(arguments, guarded):
         np.testing.assert_array_equal(copy, x)
     single = "float32" in source or any(x.dtype == np.float32 for x in arguments)
     tolerance = (
         0 if exact and set(transforms) <= {mapped, mapped_widely} else 2e-3 if single else 1e-9
     )
-    for got, want in zip(results, expected, strict=True):
+    for got, want in pairs:
         got, want = np.asarray(got), np.asarray(want)
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         scale = max(np.abs(want[np.isfinite(want)].astype(complex)).max(initial=0), 1)

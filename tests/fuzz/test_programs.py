@@ -29,6 +29,12 @@ def test_compiled_equals_interpreted_on_uniform_choices(first):
         check_one(random.Random(seed), print)
 
 
+@pytest.mark.needs("cc")
+def test_exported_programs_give_from_c_what_jit_gives():
+    for seed in range(2000, 2012):
+        check_one(random.Random(seed), print, from_c=True)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 code")
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
 def test_older_cpus_agree_too(cpu):

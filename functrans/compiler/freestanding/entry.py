@@ -17,13 +17,15 @@ from functrans.core.source import quote
 CALL, EXPLAIN = "entry.call", "entry.explain"
 #: Code must lie within 2 GiB of its constants, and LLVM reads them as text.
 MAX_CONSTANT_BYTES = 2**30
+#: The least that any malloc gives on a 64-bit machine.
+_MALLOC_ALIGNMENT = 8
 
 _ESCAPES = np.array([b"\\%02X" % byte for byte in range(256)])
 
 
 def workspace_bytes(program: Program) -> int:
     """The arena, the bytes that reads stray on each side of it, and room to align it."""
-    return program.block.arena_bytes + 2 * _margin(program) + ALIGNMENT
+    return program.block.arena_bytes + 2 * _margin(program) + ALIGNMENT - _MALLOC_ALIGNMENT
 
 
 def _margin(program: Program) -> int:

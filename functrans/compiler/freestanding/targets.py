@@ -21,7 +21,7 @@ _ARM = (
 _APPLE = "apple-m1 apple-m2 apple-m3 apple-m4"
 
 
-def _catalogue() -> dict[str, Target]:
+def catalogue() -> dict[str, Target]:
     here = native.host().triple
     x86 = here if here.startswith("x86_64") else "x86_64-unknown-linux-gnu"
     arm, apple = "aarch64-unknown-linux-gnu", "arm64-apple-macosx11.0.0"
@@ -43,7 +43,7 @@ def portable() -> str:
 
 
 def named(cpu: str) -> Target:
-    catalogue = _catalogue()
-    if not isinstance(cpu, str) or cpu not in catalogue:
-        raise ValueError(f"there is no cpu {cpu!r:.60}. Choose from: {', '.join(catalogue)}")
-    return catalogue[cpu]
+    known = catalogue()
+    if not isinstance(cpu, str) or cpu not in known:
+        raise ValueError(f"there is no cpu {cpu!r:.60}. Choose from: {', '.join(known)}")
+    return known[cpu]
