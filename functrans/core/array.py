@@ -203,8 +203,17 @@ def _in_place(name: str) -> Callable[..., Any]:
     return method
 
 
+def astype(x: np.ndarray, *args: Any, **kwargs: Any) -> np.ndarray:
+    """NumPy's, except that a negative float always wraps to unsigned. On Arm it may give 0."""
+    result = x.astype(*args, **kwargs)
+    if result.dtype.kind == "u" and x.dtype.kind in "fc" and (is_negative := x.real < 0).any():
+        result = np.asanyarray(result)
+        result[is_negative] = x.real[is_negative].astype(np.int64)
+    return result
+
+
 def _method(name: str) -> Callable[..., Any]:
-    plain = getattr(np.ndarray, name, None)
+    plain = astype if name == "astype" else getattr(np.ndarray, name, None)
 
     def method(self: Array, *args: Any, **kwargs: Any) -> Any:
         frozen = not self.flags.writeable

@@ -1,6 +1,7 @@
 """Programs that a careful reading, not the fuzzer, showed the compiler could get wrong."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import functrans as ft
@@ -26,3 +27,16 @@ def test_overlapping_windows_get_partial_sums_on_threads():
     assert nest.partials or nest.pieces == 1
     expected = np.append(np.convolve(np.ones(4000), np.ones(500)), 0)
     assert_array_equal(ft.jit(overlap_add)(np.zeros(4500), np.ones((4000, 500))), expected)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+@pytest.mark.parametrize("bits", [8, 16, 32, 64])
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+def test_a_negative_float_wraps_to_unsigned_on_every_cpu(run, source, bits):
+    # NumPy's vector loop and its remainder disagree on Arm, so the length reaches both.
+    x, dtype = jnp.asarray(np.resize([-1.5, -100, -0.5, 100], 67), source), f"uint{bits}"
+    expected = [int(number) % 2**bits for number in x.tolist()]
+    f = lambda x: (x.astype(dtype), jnp.astype(x, dtype), jnp.array(x, dtype))
+    for result in run(f)(x):
+        assert result.tolist() == expected
+    assert run(lambda x: jnp.astype(x, dtype))(source(-2)) == 2**bits - 2

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from functrans.core.array import astype
 from functrans.core.primitive import Linear
 from functrans.core.types import Value
 from functrans.lowering import scalar
@@ -42,7 +43,7 @@ class Convert(Elementwise):
         return self.dtype
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        return (x if self.dtype.kind in "bc" else x.real).astype(self.dtype)
+        return astype(x if self.dtype.kind in "bc" else x.real, self.dtype)
 
     def element(self, x: Element) -> Element:
         return scalar.convert(x, self.dtype)
