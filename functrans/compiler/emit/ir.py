@@ -160,7 +160,9 @@ class Function:
     def now(self) -> str:
         """Nanoseconds on the monotonic clock."""
         moment = self.slot("[2 x i64]")
-        self.call("clock_gettime", "i32", f"i32 {time.CLOCK_MONOTONIC}", f"ptr {moment}")
+        # On macOS, CLOCK_MONOTONIC counts whole microseconds, which is too coarse for a profile.
+        clock = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
+        self.call("clock_gettime", "i32", f"i32 {clock}", f"ptr {moment}")
         seconds, rest = (self.let(f"load i64, ptr {self.offset(moment, k, 'i64')}") for k in (0, 1))
         return self.let(f"add i64 {self.let(f'mul i64 {seconds}, {10**9}')}, {rest}")
 
