@@ -7,18 +7,10 @@ from dataclasses import dataclass
 
 from functrans.core.errors import DifferentiationError
 from functrans.core.types import ArrayType, Value
-from functrans.lowering.scalar import part_dtype
-from functrans.primitives.linalg import fortran
-from functrans.primitives.linalg.elimination import solve
+from functrans.lowering.scalar import INDEX
+from functrans.primitives.linalg.elimination import solve, take_rows
 from functrans.primitives.linalg.fortran import (
-    BLOCK,
-    INFO,
     INT,
-    read,
-    scratch,
-    update,
-    workspace,
-    write,
 )
 from functrans.primitives.linalg.matrices import (
     Stacked,
@@ -29,48 +21,15 @@ from functrans.primitives.linalg.matrices import (
     swap,
     triangle,
 )
+from functrans.primitives.linalg.reflections import basis, pivoted_reflectors, reflectors
 from functrans.primitives.linalg.schur import sylvester
 from functrans.primitives.linalg.spectral import Svd
 from functrans.primitives.linalg.triangular import TriangularSolve
 from functrans.primitives.movement.layout import Pad
+from functrans.primitives.pointwise.arithmetic import stop_gradient
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import full
-
-
-class Reflectors(Stacked):
-    """LAPACK's packed factorisation, transposed, and the scales of its reflections."""
-
-    multiple = True
-
-    def result_type(self, a: ArrayType) -> list[ArrayType]:
-        *stack, m, n = a.shape
-        return [a.with_shape((*stack, n, m)), a.with_shape((*stack, min(m, n)))]
-
-    def compute(self, a: Value) -> list[Value]:
-        m, n = a.shape[-2:]
-        rest = (write(a.dtype, min(m, n)), *workspace(a.dtype, BLOCK * n), INFO)
-        return fortran.call("lapack.geqrf", a.shape[:-2], m, n, update(swap(a)), m, *rest)[:2]
-
-
-class ColumnOrder(Stacked):
-    """The order of columns that makes the diagonal of R fall."""
-
-    def result_type(self, a: ArrayType) -> ArrayType:
-        return ArrayType((*a.shape[:-2], a.shape[-1]), INT)
-
-    def compute(self, a: Value) -> Value:
-        stack, (m, n) = a.shape[:-2], a.shape[-2:]
-        rest = (
-            update(full((*stack, n), 0, INT)),
-            scratch(a.dtype, min(m, n)),
-            *workspace(a.dtype, (BLOCK + 2) * (n + 1)),
-            *([scratch(part_dtype(a.dtype), 2 * n)] if a.dtype.kind == "c" else []),
-        )
-        return fortran.call("lapack.geqp3", stack, m, n, update(swap(a)), m, *rest, INFO)[1] - 1
-
-
-reflectors, column_order = Reflectors(), ColumnOrder()
 
 
 @dataclass(frozen=True)
@@ -86,15 +45,12 @@ class Qr(Stacked):
         return [a.with_shape((*stack, m, k)), a.with_shape((*stack, k, n))]
 
     def compute(self, a: Value) -> list[Value]:
-        stack, (m, n) = a.shape[:-2], a.shape[-2:]
+        *stack, m, n = a.shape
         (packed, scales), k = reflectors(a), m if self.complete else min(m, n)
-        start = packed[..., :k, :]
+        start = packed[..., :k]
         if k > n:
-            start = Pad(tuple(map(range, start.shape)), (*stack, k, m))(start, a.dtype.type(0))
-        routine = "lapack.ungqr" if a.dtype.kind == "c" else "lapack.orgqr"
-        rest = (read(scales), *workspace(a.dtype, BLOCK * k), INFO)
-        q, _ = fortran.call(routine, stack, m, k, min(m, n), update(start), m, *rest)
-        return [swap(q), triangle(swap(packed)[..., :k, :], False)]
+            start = Pad(tuple(map(range, start.shape)), (*stack, m, k))(start, a.dtype.type(0))
+        return [basis(start, scales), triangle(packed[..., :k, :], False)]
 
     def tangent(
         self, out: Sequence[Value], primals: Sequence[Value], tangents: Sequence[Value]
@@ -115,6 +71,13 @@ class Qr(Stacked):
             spin = select(on_diagonal(spin.shape), turned - convert(real(turned), da.dtype), spin)
         dr = triangle(matmul(adjoint(q), da) - matmul(spin, r), False)
         return [moved + matmul(q, spin - turned), dr]
+
+
+def pivot_columns(a: Value) -> tuple[Value, Value]:
+    """`a` with its columns in the order that makes the diagonal of R fall, and that order."""
+    free = full((*a.shape[:-2], a.shape[-1]), 0, INT)
+    order = pivoted_reflectors(stop_gradient(a), free)[1] - 1
+    return swap(take_rows(swap(a), convert(order, INDEX))), order
 
 
 class UnitaryFactor(Stacked):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -117,8 +117,12 @@ class _Spectral(Stacked):
     multiple = True
 
 
+@dataclass(frozen=True)
 class Eigh(_Spectral):
     """Ascending eigenvalues, then vectors, of the Hermitian matrix with this lower triangle."""
+
+    #: The half from which LAPACK reduces it. That decides the signs of the vectors.
+    from_upper: bool = False
 
     def result_type(self, a: ArrayType) -> list[ArrayType]:
         return [ArrayType(a.shape[:-1], part_dtype(a.dtype)), a][: 1 + self.vectors]
@@ -128,15 +132,16 @@ class Eigh(_Spectral):
         size = (BLOCK + 6 + 2 * n * self.vectors) * n + 1
         work = [*workspace(a.dtype, size), *(workspace(part, size) if part != a.dtype else ())]
         rest = (n, write(part, n), *work, *workspace(INT, 5 * n + 3), INFO)
+        job, half = b"V" if self.vectors else b"N", b"U" if self.from_upper else b"L"
         vectors, values = call_if_finite(
             "lapack.syevd" if part == a.dtype else "lapack.heevd",
             hermitian(a),
-            lambda copy: (b"V" if self.vectors else b"N", b"L", n, copy, *rest),
+            lambda copy: (job, half, n, copy, *rest),
         )
         return [values, swap(vectors)][: 1 + self.vectors]
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
-        w, v = Eigh(True)(*primals)
+        w, v = replace(self, vectors=True)(*primals)
         moved = matmul(hermitian(tangents[0]), v)
         dw = real(total(swap(conj(v) * moved)))
         if not self.vectors:
@@ -144,49 +149,72 @@ class Eigh(_Spectral):
         return [w, v], [dw, matmul(v, _mixing(matmul(adjoint(v), moved), _gaps(w), w))]
 
 
+def _paired(v: Value, imaginary: Value) -> Value:
+    """Two neighbouring columns hold the real and imaginary parts of a conjugate pair."""
+    first, second = as_row(imaginary > 0), as_row(imaginary < 0)
+    before, after = (shift(v, v.ndim - 1, back, 0) for back in (False, True))
+    return make_complex(select(second, before, v), select(first, after, only(second, -v)))
+
+
+def _in_eigenbasis(w: Value, v: Value, da: Value) -> Value:
+    turned = solve(v, matmul(convert(da, v.dtype), v))
+    return turned * as_column(_nan_if_defective(stop_gradient(w), stop_gradient(v)))
+
+
+def _vector_tangent(w: Value, v: Value, turned: Value) -> Value:
+    if not v.shape[-1]:
+        return None
+    rows, moved = swap(v), swap(matmul(v, _mixing(turned, _gaps(w), w)))
+    # Each vector keeps its length, and its real component stays real.
+    anchor = ArgExtreme(v.ndim - 1, True)(only(imag(rows) == 0, abs(rows)))
+    at_anchor = iota(v.shape[-1:], 0) == as_column(anchor)
+    turn = imag(total(only(at_anchor, moved))) / real(total(only(at_anchor, rows)))
+    drift = make_complex(real(total(conj(rows) * moved)), turn)
+    return swap(moved - as_column(drift) * rows)
+
+
+@dataclass(frozen=True)
 class Eig(_Spectral):
-    """Complex eigenvalues, then right vectors of length 1 whose largest component is real."""
+    """Complex eigenvalues, then left vectors if `left`, then right ones if `vectors`.
+
+    A vector has length 1, and its largest component is real.
+    """
+
+    left: bool = False
 
     def result_type(self, a: ArrayType) -> list[ArrayType]:
         dtype = np.promote_types(a.dtype, np.complex64)
-        return [ArrayType(a.shape[:-1], dtype), ArrayType(a.shape, dtype)][: 1 + self.vectors]
+        bases = [ArrayType(a.shape, dtype)] * (self.left + self.vectors)
+        return [ArrayType(a.shape[:-1], dtype), *bases]
 
     def compute(self, a: Value) -> list[Value]:
         n, dtype, is_real = a.shape[-1], a.dtype, a.dtype.kind == "f"
+        jobs = [b"V" if wanted else b"N" for wanted in (self.left, self.vectors)]
+        basis = {b"V": (write(dtype, n, n), n), b"N": (scratch(dtype, 1), 1)}
         rest = (
             *[write(dtype, n)] * (1 + is_real),
-            *(scratch(dtype, 1), 1),
-            *(write(dtype, n, n) if self.vectors else write(dtype, 1, 1), n),
+            *(*basis[jobs[0]], *basis[jobs[1]]),
             *workspace(dtype, (2 * BLOCK + 4) * n),
             *([] if is_real else [scratch(part_dtype(dtype), 2 * n)]),
         )
-        job = b"V" if self.vectors else b"N"
-        _, *parts, v = call_if_finite(
-            "lapack.geev", a, lambda copy: (b"N", job, n, copy, n, *rest, INFO)
+        _, w, *bases = call_if_finite(
+            "lapack.geev", a, lambda copy: (*jobs, n, copy, n, *rest, INFO)
         )
-        w, v = make_complex(*parts) if is_real else parts[0], swap(v)
-        if not self.vectors:
-            return [w]
-        if is_real:
-            # Two neighbouring columns hold the real and imaginary parts of a conjugate pair.
-            first, second = as_row(parts[1] > 0), as_row(parts[1] < 0)
-            before, after = (shift(v, v.ndim - 1, back, 0) for back in (False, True))
-            v = make_complex(select(second, before, v), select(first, after, only(second, -v)))
-        return [w, v]
+        if not is_real:
+            return [w, *map(swap, bases)]
+        imaginary, *bases = bases
+        return [make_complex(w, imaginary), *(_paired(swap(v), imaginary) for v in bases)]
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
-        w, v = Eig(True)(*primals)
-        turned = solve(v, matmul(convert(tangents[0], v.dtype), v))
-        turned = turned * as_column(_nan_if_defective(stop_gradient(w), stop_gradient(v)))
-        if not self.vectors or not v.shape[-1]:
-            return [w, v][: 1 + self.vectors], [diagonal(turned), None][: 1 + self.vectors]
-        rows, moved = swap(v), swap(matmul(v, _mixing(turned, _gaps(w), w)))
-        # Each vector keeps its length, and its real component stays real.
-        anchor = ArgExtreme(v.ndim - 1, True)(only(imag(rows) == 0, abs(rows)))
-        at_anchor = iota(v.shape[-1:], 0) == as_column(anchor)
-        turn = imag(total(only(at_anchor, moved))) / real(total(only(at_anchor, rows)))
-        drift = make_complex(real(total(conj(rows) * moved)), turn)
-        return [w, v], [diagonal(turned), swap(moved - as_column(drift) * rows)]
+        (da,), (w, *left, v) = tangents, replace(self, vectors=True)(*primals)
+        turned = _in_eigenbasis(w, v, da)
+        # The left vectors are the right ones of the adjoint.
+        d_left = [
+            _vector_tangent(conj(w), u, _in_eigenbasis(conj(w), u, adjoint(da))) for u in left
+        ]
+        if not self.vectors:
+            return [w, *left], [diagonal(turned), *d_left]
+        return [w, *left, v], [diagonal(turned), *d_left, _vector_tangent(w, v, turned)]
 
 
 @dataclass(frozen=True)
@@ -194,6 +222,8 @@ class Svd(_Spectral):
     """`[u, s, vh]`, or `[s]`. With `complete`, both bases are square."""
 
     complete: bool = False
+    #: By QR iteration, which is slower than divide and conquer but converges more surely.
+    by_qr: bool = False
 
     def result_type(self, a: ArrayType) -> list[ArrayType]:
         *stack, m, n = a.shape
@@ -209,16 +239,19 @@ class Svd(_Spectral):
         left, right = (m, n) if self.complete else (k, k)
         bases = write(dtype, left, m), m, write(dtype, n, right), right
         reals = 7 * k + self.vectors * k * max(5 * k, 2 * longer + 2 * k)
+        # LAPACK first reduces a long matrix to a square one, so only that needs room for blocks.
+        blocks = BLOCK * (m + n if self.complete else 3 * k)
         rest = (
             write(part, k),
             *(bases if self.vectors else (scratch(dtype, 1), 1) * 2),
-            *workspace(dtype, 4 * k * k * self.vectors + 10 * k + BLOCK * (m + n)),
+            *workspace(dtype, 4 * k * k * self.vectors + 10 * k + longer + blocks),
             *([] if part == dtype else [scratch(part, reals)]),
-            scratch(INT, 8 * k),
+            *([] if self.by_qr else [scratch(INT, 8 * k)]),
         )
         job = b"N" if not self.vectors else b"A" if self.complete else b"S"
+        routine, jobs = ("lapack.gesvd", [job, job]) if self.by_qr else ("lapack.gesdd", [job])
         _, s, *vectors = call_if_finite(
-            "lapack.gesdd", a, lambda copy: (job, m, n, copy, m, *rest, INFO)
+            routine, a, lambda copy: (*jobs, m, n, copy, m, *rest, INFO)
         )
         return [swap(vectors[0]), s, swap(vectors[1])] if self.vectors else [s]
 
@@ -229,7 +262,7 @@ class Svd(_Spectral):
                 "svd: the vectors that complete a basis are not unique, so they have no "
                 "derivative. Pass full_matrices=False."
             )
-        u, s, vh = Svd(True)(*primals)
+        u, s, vh = Svd(True, by_qr=self.by_qr)(*primals)
         moved = matmul(da, adjoint(vh))
         ds = real(total(swap(conj(u) * moved)))
         if not self.vectors:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from functrans.core.types import Value, broadcast_shapes
 from functrans.numpy.operands import operand, owned
 from functrans.primitives.linalg.matrices import adjoint
 from functrans.transforms.primitives.reshaping import broadcast_to, with_rank
+
+Subset: TypeAlias = tuple[int, int] | None
 
 
 def floats(*values: Any) -> list[Value]:
@@ -31,6 +33,15 @@ def square(name: str, a: Any) -> Value:
     if a.shape[-1] != a.shape[-2]:
         raise np.linalg.LinAlgError(f"{name} needs a square matrix, but got the shape {a.shape}")
     return a
+
+
+def subset_of(name: str, subset: Subset, count: int) -> slice | None:
+    """The part of a spectrum that `subset_by_index` asks for, or None for all of it."""
+    if subset is None or tuple(subset) == (0, count):
+        return None
+    if len(subset) != 2 or not 0 <= subset[0] < subset[1] <= count:
+        raise ValueError(f"{name}: subset_by_index={subset} is not a range of {count} values")
+    return slice(*subset)
 
 
 @np.errstate(all="ignore")

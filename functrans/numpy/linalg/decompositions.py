@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from functrans.core.types import Value
-from functrans.numpy.linalg.arguments import matrices, square, symmetrized
+from functrans.numpy.linalg.arguments import Subset, matrices, square, subset_of, symmetrized
 from functrans.primitives.linalg import triangular
-from functrans.primitives.linalg.matrices import adjoint
-from functrans.primitives.linalg.orthogonal import Qr, reflectors
+from functrans.primitives.linalg.matrices import adjoint, swap
+from functrans.primitives.linalg.orthogonal import Qr
+from functrans.primitives.linalg.reflections import reflectors
 from functrans.primitives.linalg.spectral import Eig, Eigh, Svd
 
 __all__ = [
@@ -58,7 +59,8 @@ def cholesky(a: Any, *, upper: bool = False, symmetrize_input: bool = True) -> V
 
 def eigh(a: Any, UPLO: str | None = None, symmetrize_input: bool = True) -> EighResult:
     """Eigenvalues in ascending order, and vectors. Those of a repeated one have no derivative."""
-    return EighResult(*Eigh(True)(_in_lower("eigh", a, _is_upper(UPLO), symmetrize_input)))
+    upper = _is_upper(UPLO)
+    return EighResult(*Eigh(True, upper)(_in_lower("eigh", a, upper, symmetrize_input)))
 
 
 def eigvalsh(a: Any, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Value:
@@ -77,7 +79,8 @@ def eigvals(a: Any) -> Value:
 def qr(a: Any, mode: str = "reduced") -> Any:
     a = matrices("qr", a)
     if mode == "raw":
-        return QRResult(*reflectors(a))
+        packed, scales = reflectors(a)
+        return QRResult(swap(packed), scales)
     if mode not in ("reduced", "r", "complete", "full"):
         raise ValueError(f"qr: the mode is 'reduced', 'complete', 'r' or 'raw', not {mode!r}")
     result = QRResult(*Qr(mode == "complete" and a.shape[-2] > a.shape[-1])(a))
@@ -89,15 +92,28 @@ def svd(
     full_matrices: bool = True,
     compute_uv: bool = True,
     hermitian: bool = False,
-    subset_by_index: tuple[int, int] | None = None,
+    subset_by_index: Subset = None,
 ) -> Any:
     """`(U, S, Vh)`, or without `compute_uv` the singular values alone, in descending order."""
     a = symmetrized(square("svd", a)) if hermitian else matrices("svd", a)
-    if subset_by_index is not None and tuple(subset_by_index) != (0, min(a.shape[-2:])):
-        raise NotImplementedError("svd does not support the argument 'subset_by_index'")
-    if not compute_uv:
-        return Svd(False)(a)[0]
-    return SVDResult(*Svd(True, bool(full_matrices) and a.shape[-2] != a.shape[-1])(a))
+    return singular(a, full_matrices, compute_uv, subset_by_index)
+
+
+def singular(
+    a: Value, complete: bool, vectors: bool, subset: Subset = None, by_qr: bool = False
+) -> SVDResult | Value:
+    """What the `svd` of every namespace computes."""
+    m, n = a.shape[-2:]
+    kept = subset_of("svd", subset, min(m, n))
+    if not vectors:
+        (s,) = Svd(False, by_qr=by_qr)(a)
+        return s if kept is None else s[..., kept]
+    if complete and kept is not None:
+        raise ValueError("svd: subset_by_index needs full_matrices=False")
+    u, s, vh = Svd(True, bool(complete) and m != n, by_qr)(a)
+    if kept is None:
+        return SVDResult(u, s, vh)
+    return SVDResult(u[..., kept], s[..., kept], vh[..., kept, :])
 
 
 def svdvals(x: Any, /) -> Value:

@@ -8,8 +8,8 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.core.types import Value
-from functrans.lowering.scalar import INDEX
 from functrans.numpy.linalg.arguments import floats, matrices, square, symmetrized, system
+from functrans.numpy.linalg.decompositions import singular
 from functrans.numpy.operands import refuse
 from functrans.primitives.linalg import elimination
 from functrans.primitives.linalg.elimination import row_order, take_rows
@@ -19,13 +19,11 @@ from functrans.primitives.linalg.matrices import (
     hermitian,
     matmul,
     on_diagonal,
-    swap,
     triangle,
 )
-from functrans.primitives.linalg.orthogonal import column_order, unitary_factor
+from functrans.primitives.linalg.orthogonal import pivot_columns, unitary_factor
 from functrans.primitives.linalg.schur import Schur
 from functrans.primitives.linalg.triangular import TriangularSolve
-from functrans.primitives.pointwise.arithmetic import stop_gradient
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
 
@@ -101,9 +99,7 @@ def qr(
     if mode not in ("full", "r", "economic"):
         raise ValueError(f"qr: the mode is 'full', 'economic' or 'r', not {mode!r}")
     a = matrices("qr", a)
-    order = [column_order(stop_gradient(a))] if pivoting else []
-    if pivoting:
-        a = swap(take_rows(swap(a), convert(order[0], INDEX)))
+    a, *order = pivot_columns(a) if pivoting else (a,)
     q, r = jnp.linalg.qr(a, "complete" if mode == "full" else "reduced")
     if mode != "r":
         return q, r, *order
@@ -119,8 +115,9 @@ def svd(
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
 ) -> Any:
-    refuse("svd", lapack_driver=None if lapack_driver == "gesdd" else lapack_driver)
-    return jnp.linalg.svd(a, full_matrices, compute_uv)
+    if lapack_driver not in ("gesdd", "gesvd"):
+        raise ValueError(f"svd: the driver is 'gesdd' or 'gesvd', not {lapack_driver!r}")
+    return singular(matrices("svd", a), full_matrices, compute_uv, by_qr=lapack_driver == "gesvd")
 
 
 def schur(a: Any, output: str = "real") -> tuple[Value, Value]:
