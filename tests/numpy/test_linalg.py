@@ -116,7 +116,7 @@ ROWS = [
 
 
 def test_every_function_has_a_row():
-    assert {row.name for row in ROWS} == set(linalg.__all__)
+    assert {row.name for row in ROWS} == set(filter(str.islower, linalg.__all__))
 
 
 @pytest.mark.parametrize("dtype", "fdFD")
