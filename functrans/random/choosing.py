@@ -15,7 +15,7 @@ from functrans.core.types import Shape, Value
 from functrans.numpy.operands import inexact, operand
 from functrans.random.continuous import bits, gumbel, uniform
 from functrans.random.discrete import randint
-from functrans.random.keys import AnyKey, checked, split
+from functrans.random.keys import AnyKey, checked, fold_in, split
 from functrans.random.sampling import result_shape, sampler
 
 __all__ = ["categorical", "choice", "permutation"]
@@ -69,8 +69,11 @@ def _chosen(
     if p.shape != (count,):
         raise ValueError(f"choice: p has the shape {p.shape}, but there are {count} items")
     if replace:
-        totals = jnp.cumsum(p)
-        return jnp.searchsorted(totals, totals[-1] * (1 - uniform(key, shape, p.dtype)))
+        totals, u = jnp.cumsum(jnp.asarray(p, float)), uniform(key, shape, p.dtype)
+        if u.dtype != totals.dtype:
+            # Further digits leave JAX's choices nearly all as they are, and reach the rare items.
+            u = u + np.finfo(u.dtype).eps * uniform(fold_in(key, 1), shape, float)
+        return jnp.searchsorted(totals, totals[-1] * jnp.maximum(1 - u, 2.0**-80))
     scores = gumbel(key, (count,), p.dtype, mode) + jnp.log(p)
     return lax.top_k(scores, size)[1].reshape(shape)
 

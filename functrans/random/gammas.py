@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import numpy as np
+
 import functrans.numpy as jnp
 from functrans import lax
 from functrans.api.custom import custom_jvp
@@ -18,6 +20,7 @@ from functrans.random.keys import AnyKey, Key, split
 from functrans.random.sampling import result_shape, sampler, with_parameters
 from functrans.special.incomplete import log_gamma_quantile_slope
 from functrans.special.normalized import softmax
+from functrans.special.operands import in_double
 
 __all__ = [
     "ball",
@@ -59,9 +62,10 @@ def _draw(key: Key, a: Value) -> tuple[Value, Value]:
     return jnp.where(a < 0, jnp.nan, d * cube), log_boost
 
 
-def _draws(key: Key, a: Value) -> list[Value]:
-    keys, flat = split(key, a.size), jnp.ravel(lax.stop_gradient(a))
-    return [part.reshape(a.shape) for part in vmap(_draw)(keys, flat)]
+def _log_draws(key: Key, a: Value) -> Value:
+    """They have no derivative until `_moving` gives them one."""
+    factor, log_boost = vmap(_draw)(split(key, a.size), jnp.ravel(lax.stop_gradient(a)))
+    return (jnp.log(factor) + log_boost).reshape(a.shape)
 
 
 @custom_jvp
@@ -73,7 +77,23 @@ def _at_fixed_quantile(a: Value, log_x: Value) -> Value:
 @_at_fixed_quantile.defjvp
 def _(primals: tuple[Value, Value], tangents: tuple[Value, Value]) -> tuple[Value, Value]:
     log_x = _at_fixed_quantile(*primals)
-    return log_x, tangents[0] * log_gamma_quantile_slope(primals[0], log_x)
+    return log_x, tangents[0] * in_double(log_gamma_quantile_slope, primals[0], log_x)
+
+
+def _moving(a: Value, log_x: Value, log_size: Value) -> Value:
+    """`log_x` with its derivative, except where the result has the size `exp(log_size)` = 0.
+
+    There the slope of about `1 / a²` may overflow, and would turn a derivative of 0 into NaN.
+    """
+    counts = ~(jnp.exp(log_size) == 0)
+    moving = _at_fixed_quantile(jnp.where(counts, a, 1), jnp.where(counts, log_x, 0))
+    return jnp.where(counts, moving, log_x)
+
+
+def _rescued(a: Value, largest: Value) -> Value:
+    """Among tiny shapes one takes all, by their ratios alone. Larger ones have finite log draws."""
+    info = np.finfo(a.dtype)
+    return jnp.where(largest < np.sqrt(info.tiny), a * (128 / info.eps), a)
 
 
 @sampler()
@@ -81,15 +101,16 @@ def loggamma(key: AnyKey, a: Any, shape: Shape | None = None, dtype: Any = None)
     """The logarithm of `gamma`'s draws, which does not underflow for a small `a`."""
     shape, a = with_parameters("loggamma", shape, dtype, a)
     a = jnp.broadcast_to(a, shape)
-    factor, log_boost = _draws(key, a)
-    return _at_fixed_quantile(a, jnp.log(factor) + log_boost)
+    return _at_fixed_quantile(a, _log_draws(key, a))
 
 
 @sampler()
 def gamma(key: AnyKey, a: Any, shape: Shape | None = None, dtype: Any = None) -> Value:
     """The density proportional to `x**(a - 1) exp(-x)`."""
     shape, a = with_parameters("gamma", shape, dtype, a)
-    return jnp.exp(loggamma(key, a, shape, dtype))
+    a = jnp.broadcast_to(a, shape)
+    log_x = _log_draws(key, a)
+    return jnp.exp(_moving(a, log_x, log_x))
 
 
 @sampler()
@@ -103,8 +124,10 @@ def chisquare(key: AnyKey, df: Any, shape: Shape | None = None, dtype: Any = Non
 def beta(key: AnyKey, a: Any, b: Any, shape: Shape | None = None, dtype: Any = None) -> Value:
     """The density proportional to `x**(a - 1) (1 - x)**(b - 1)`."""
     shape, a, b = with_parameters("beta", shape, dtype, a, b)
-    a_key, b_key = split(key)
-    return logistic(loggamma(a_key, a, shape, dtype) - loggamma(b_key, b, shape, dtype))
+    a, b = (jnp.broadcast_to(_rescued(x, jnp.maximum(a, b)), shape) for x in (a, b))
+    log_x, log_y = map(_log_draws, split(key), (a, b))
+    smaller = -jnp.abs(log_x - log_y)
+    return logistic(_moving(a, log_x, smaller) - _moving(b, log_y, smaller))
 
 
 @sampler()
@@ -114,7 +137,13 @@ def dirichlet(key: AnyKey, alpha: Any, shape: Shape | None = None, dtype: Any = 
     if not alpha.ndim:
         raise ValueError("dirichlet: alpha needs at least one axis")
     shape = result_shape("dirichlet", shape, alpha.shape[:-1])
-    return softmax(loggamma(key, alpha, shape + alpha.shape[-1:], dtype))
+    alpha = _rescued(alpha, jnp.max(alpha, -1, keepdims=True, initial=0))
+    alpha = jnp.broadcast_to(alpha, shape + alpha.shape[-1:])
+    log_x = _log_draws(key, alpha)
+    gaps = log_x - jnp.max(log_x, -1, keepdims=True, initial=-jnp.inf)
+    # A component that has it all does not move either.
+    is_alone = jnp.sum(jnp.exp(gaps) > 0, -1, keepdims=True) == 1
+    return softmax(_moving(alpha, log_x, jnp.where(is_alone, -jnp.inf, gaps)))
 
 
 @sampler()

@@ -7,9 +7,11 @@ from typing import Any
 
 import functrans.numpy as jnp
 from functrans.core import tree
+from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.numpy.linalg.arguments import floats
 from functrans.numpy.operands import operand, owned, refuse
+from functrans.numpy.signals import blend
 
 __all__ = ["RegularGridInterpolator"]
 
@@ -20,10 +22,15 @@ def _checked(method: str) -> str:
     return method
 
 
-class RegularGridInterpolator:
-    """A function with `values` on the grid whose axes have the ascending `points`. It is a pytree.
+def _is_monotonic(axis: Value) -> Value:
+    return jnp.all(axis[1:] > axis[:-1]) | jnp.all(axis[1:] < axis[:-1])
 
-    Outside the grid it gives `fill_value`, or extrapolates if that is None.
+
+class RegularGridInterpolator:
+    """A function with `values` on the grid whose axes have `points`. It is a pytree.
+
+    Each axis ascends or descends strictly. Traced ones that do not give NaN. Outside the grid it
+    gives `fill_value`, or extrapolates if that is None.
     """
 
     def __init__(
@@ -43,6 +50,12 @@ class RegularGridInterpolator:
                 f"RegularGridInterpolator: points of the shapes {shapes} must match values of the "
                 f"shape {self.values.shape}, with two or more on each axis"
             )
+        for k, axis in enumerate(self.grid):
+            if type(is_ordered := _is_monotonic(axis)) is not Tracer and not is_ordered:
+                raise ValueError(
+                    f"RegularGridInterpolator: the points of axis {k} must be strictly ascending "
+                    "or descending"
+                )
 
     def __call__(self, xi: Any, method: str | None = None) -> Value:
         """The function at points along the last axis of `xi`, or at a tuple of coordinates."""
@@ -54,26 +67,30 @@ class RegularGridInterpolator:
         if xi.shape[-1:] != (rank,):
             raise ValueError(f"points of the shape {xi.shape} are not on a grid of {rank} axes")
         spread = (..., *[None] * (self.values.ndim - rank))
-        cells, fractions, outside = [], [], False
-        for axis, x in zip(self.grid, jnp.unstack(xi, axis=-1)):
-            cell = jnp.clip(jnp.searchsorted(axis, x) - 1, 0, len(axis) - 2)
-            cells.append(cell)
-            fractions.append((x - axis[cell]) / (axis[cell + 1] - axis[cell]))
+        cells, outside, is_known = [], False, True
+        for given, x in zip(self.grid, jnp.unstack(xi, axis=-1)):
+            descends, last = given[0] > given[-1], len(given) - 1
+            axis = jnp.where(descends, given[::-1], given)
+            cell = jnp.clip(jnp.searchsorted(axis, x) - 1, 0, last - 1)
+            ends = [jnp.where(descends, last - end, end) for end in (cell, cell + 1)]
+            cells.append((*ends, (x - axis[cell]) / (axis[cell + 1] - axis[cell])))
             outside = outside | (x < axis[0]) | (x > axis[-1])
+            is_known = is_known & _is_monotonic(axis) & (x == x)
 
-        def blend(*chosen: Value) -> Value:
+        def within(*chosen: Value) -> Value:
             if len(chosen) == rank:
                 return self.values[chosen]
-            cell, fraction = cells[len(chosen)], fractions[len(chosen)]
+            low, high, fraction = cells[len(chosen)]
             if method == "nearest":
-                return blend(*chosen, cell + (fraction > 0.5))
-            weight = fraction[spread]
-            return (1 - weight) * blend(*chosen, cell) + weight * blend(*chosen, cell + 1)
+                return within(*chosen, jnp.where(fraction > 0.5, high, low))
+            return blend(within(*chosen, low), within(*chosen, high), fraction[spread])
 
-        result = blend()
-        if self.fill_value is None:
-            return result
-        return jnp.where(owned(outside)[spread], operand(self.fill_value, result.dtype), result)
+        result = within()
+        if self.fill_value is not None:
+            fill = operand(self.fill_value, result.dtype)
+            result = jnp.where(owned(outside)[spread], fill, result)
+        # A factor rather than a selection, so that the derivatives are NaN as well.
+        return result * jnp.where(owned(is_known)[spread], 1, owned(jnp.nan, result.real.dtype))
 
 
 def _rebuilt(method: str, parts: Sequence[Any]) -> RegularGridInterpolator:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import functrans.numpy as jnp
 from functrans.core.types import Value
-from functrans.numpy.operands import operand, owned
+from functrans.numpy.operands import operand, owned, promoted
+from functrans.numpy.signals import blend
 
 __all__ = ["map_coordinates"]
 
@@ -33,16 +33,6 @@ def _rounded(x: Value) -> Value:
     return whole + jnp.trunc(2 * (x - whole))
 
 
-def _neighbours(coordinate: Value, order: int) -> list[tuple[Value, Any]]:
-    """The indices that a coordinate draws on, each with its weight."""
-    if order == 0 or coordinate.dtype.kind != "f":
-        nearest = _rounded(coordinate) if coordinate.dtype.kind == "f" else coordinate
-        return [(owned(nearest, int), 1)]
-    below = jnp.floor(coordinate)
-    index, fraction = owned(below, int), coordinate - below
-    return [(index, 1 - fraction), (index + 1, fraction)]
-
-
 def map_coordinates(
     input: Any, coordinates: Sequence[Any], order: int, mode: str = "constant", cval: Any = 0.0
 ) -> Value:
@@ -59,15 +49,26 @@ def map_coordinates(
         raise ValueError(
             f"map_coordinates: {len(coordinates)} coordinates cannot sample the shape {image.shape}"
         )
-    total: Any = 0
-    for corner in itertools.product(*(_neighbours(owned(c), order) for c in coordinates)):
-        indices = [_FOLDS[mode](index, size) for (index, _), size in zip(corner, image.shape)]
-        term = image[tuple(indices)]
-        if mode == "constant":
-            for (index, _), folded in zip(corner, indices):
-                term = jnp.where(index == folded, term, operand(cval, image.dtype))
-        for _, weight in corner:
-            term = term * weight
-        total = total + term
+    coordinates = [owned(c) for c in coordinates]
+
+    def element(*indices: Value) -> Value:
+        folded = [_FOLDS[mode](index, size) for index, size in zip(indices, image.shape)]
+        value = image[tuple(folded)]
+        for index, inside in zip(indices, folded) if mode == "constant" else ():
+            value = jnp.where(index == inside, value, operand(cval, image.dtype))
+        return value
+
+    def within(*chosen: Value) -> Value:
+        if len(chosen) == image.ndim:
+            return element(*chosen)
+        x = coordinates[len(chosen)]
+        if order == 0 or x.dtype.kind != "f":
+            return within(*chosen, owned(_rounded(x) if x.dtype.kind == "f" else x, int))
+        below = jnp.floor(x)
+        low, high = (within(*chosen, owned(below, int) + step) for step in (0, 1))
+        low, high, _ = promoted(low, high, x)
+        return blend(low, high, x - below)
+
+    total = within()
     is_blend_of_integers = image.dtype.kind in "iu" and total.dtype.kind == "f"
     return owned(_rounded(total) if is_blend_of_integers else total, image.dtype)

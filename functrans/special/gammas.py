@@ -13,7 +13,7 @@ from functrans.core.types import Value
 from functrans.numpy.operands import inexact, operand, refuse
 from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.special import BERNOULLI, from_scipy, power_series
-from functrans.special.operands import apply
+from functrans.special.operands import Formula, apply, mended, patched
 
 __all__ = [
     "bernoulli",
@@ -50,38 +50,75 @@ def stirling_error(x: Value) -> Value:
     return power_series((1 / x) ** 2, _STIRLING) / x
 
 
-def log_gamma_ratio(x: Value, step: Value) -> Value:
-    """`gammaln(x + step) - gammaln(x)`, which as a difference cancels for a large x."""
+def _log_gamma_ratio(x: Value, step: Value) -> Value:
     end = x + step
-    far = (x - 0.5) * jnp.log1p(step / x) + step * (jnp.log(end) - 1)
-    far += stirling_error(end) - stirling_error(x)
-    near = special.gammaln(end) - special.gammaln(x)
-    return jnp.where((x > 20) & (end > x / 2), far, near)
+
+    def far() -> Value:
+        stirling = (x - 0.5) * jnp.log1p(step / x) + step * (jnp.log(end) - 1)
+        return stirling + (stirling_error(end) - stirling_error(x))
+
+    return patched(special.gammaln(end) - special.gammaln(x), (x > 20) & (end > x / 2), far)
+
+
+#: `gammaln(x + step) - gammaln(x)`, which as a difference cancels for a large x.
+log_gamma_ratio = Formula(
+    "log_gamma_ratio",
+    _log_gamma_ratio,
+    lambda t, out, x, step: t * digamma_rise(x, step),
+    lambda t, out, x, step: t * special.digamma(x + step),
+)
+
+
+def _has_a_large_term(a: Value, b: Value) -> Value:
+    """Here SciPy subtracts logarithms of gamma functions, and loses as many digits as they have."""
+    return (a > 0) & (b > 0) & (a + b > 170) & (a + b < jnp.inf)
+
+
+def _log_beta(a: Value, b: Value) -> Value:
+    small, large = jnp.minimum(a, b), jnp.maximum(a, b)
+    return special.gammaln(small) - log_gamma_ratio(large, small)
 
 
 _gamma = from_scipy("gamma", lambda t, out, x: t * (out * special.digamma(x)), kinds="fc")
 _loggamma = from_scipy("loggamma", lambda t, out, x: t * special.digamma(x), kinds="fc")
 _gammasgn = from_scipy("gammasgn", lambda t, out, x: None)
 _riemann_zeta = from_scipy("_riemann_zeta", None)
-_betaln = from_scipy(
-    "betaln",
-    lambda t, out, a, b: t * -digamma_rise(a, b),
-    lambda t, out, a, b: t * -digamma_rise(b, a),
+_betaln = mended(
+    from_scipy(
+        "betaln",
+        lambda t, out, a, b: t * -digamma_rise(a, b),
+        lambda t, out, a, b: t * -digamma_rise(b, a),
+    ),
+    _has_a_large_term,
+    _log_beta,
 )
-_beta = from_scipy(
-    "beta",
-    lambda t, out, a, b: t * (-out * digamma_rise(a, b)),
-    lambda t, out, a, b: t * (-out * digamma_rise(b, a)),
+_beta = mended(
+    from_scipy(
+        "beta",
+        lambda t, out, a, b: t * (-out * digamma_rise(a, b)),
+        lambda t, out, a, b: t * (-out * digamma_rise(b, a)),
+    ),
+    _has_a_large_term,
+    lambda a, b: jnp.exp(_log_beta(a, b)),
 )
-_poch = from_scipy(
-    "poch",
-    lambda t, out, z, m: t * (out * digamma_rise(z, m)),
-    lambda t, out, z, m: t * (out * special.digamma(z + m)),
+_poch = mended(
+    from_scipy(
+        "poch",
+        lambda t, out, z, m: t * (out * digamma_rise(z, m)),
+        lambda t, out, z, m: t * (out * special.digamma(z + m)),
+    ),
+    lambda z, m: _has_a_large_term(z, z + m) & (m != jnp.floor(m)),
+    lambda z, m: jnp.exp(log_gamma_ratio(z, m)),
 )
-_binom = from_scipy(
-    "binom",
-    lambda t, out, n, k: t * (out * digamma_rise(n - k + 1, k)),
-    lambda t, out, n, k: t * (out * digamma_rise(k + 1, n - 2 * k)),
+_binom = mended(
+    from_scipy(
+        "binom",
+        lambda t, out, n, k: t * (out * digamma_rise(n - k + 1, k)),
+        lambda t, out, n, k: t * (out * digamma_rise(k + 1, n - 2 * k)),
+    ),
+    # For a few whole things SciPy multiplies out, which is exact where that is possible.
+    lambda n, k: _has_a_large_term(k, n - k) & ((k != jnp.floor(k)) | (k >= 20) & (n - k >= 20)),
+    lambda n, k: jnp.exp(-_log_beta(k + 1, n - k + 1) - jnp.log1p(n)),
 )
 
 

@@ -28,19 +28,23 @@ __all__ = [
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 
+def _faddeeva_slope(out: Value, z: Value) -> Value:
+    reflected = jnp.where(jnp.imag(z) < 0, 4 * z * jnp.exp(-z * z), 0)
+    far = 1j * _ERF_SLOPE * erfcx_shortfall(-((1 / z) ** 2)) - reflected
+    return jnp.where(jnp.abs(z) > 12, far, 1j * _ERF_SLOPE - 2 * z * out)
+
+
 def _erfcx_slope(t: Value, out: Value, x: Value) -> Value:
+    if x.dtype.kind == "c":
+        return t * (1j * _faddeeva_slope(out, 1j * x))
     far = -_ERF_SLOPE * erfcx_shortfall((1 / x) ** 2)
     return t * jnp.where(x > 3, far, 2 * x * out - _ERF_SLOPE)
 
 
 def _dawsn_slope(t: Value, out: Value, x: Value) -> Value:
-    return t * jnp.where(jnp.abs(x) > 12, erfcx_shortfall(-((1 / x) ** 2)), 1 - 2 * x * out)
-
-
-def _wofz_slope(t: Value, out: Value, z: Value) -> Value:
-    reflected = jnp.where(jnp.imag(z) < 0, 4 * z * jnp.exp(-z * z), 0)
-    far = 1j * _ERF_SLOPE * erfcx_shortfall(-((1 / z) ** 2)) - reflected
-    return t * jnp.where(jnp.abs(z) > 12, far, 1j * _ERF_SLOPE - 2 * z * out)
+    # Away from the real axis exp(-x²) takes over, and nothing cancels.
+    is_far = jnp.abs(jnp.real(x)) > jnp.hypot(12, jnp.imag(x))
+    return t * jnp.where(is_far, erfcx_shortfall(-((1 / x) ** 2)), 1 - 2 * x * out)
 
 
 def _owens_t_by_h(t: Value, out: Value, h: Value, a: Value) -> Value:
@@ -51,9 +55,9 @@ def _owens_t_by_a(t: Value, out: Value, h: Value, a: Value) -> Value:
     return t * (jnp.exp(-h * h * (1 + a * a) / 2) / (2 * math.pi * (1 + a * a)))
 
 
-_erfcx = from_scipy("erfcx", _erfcx_slope)
-_dawsn = from_scipy("dawsn", _dawsn_slope)
-_wofz = from_scipy("wofz", _wofz_slope, kinds="c")
+_erfcx = from_scipy("erfcx", _erfcx_slope, kinds="fc")
+_dawsn = from_scipy("dawsn", _dawsn_slope, kinds="fc")
+_wofz = from_scipy("wofz", lambda t, out, z: t * _faddeeva_slope(out, z), kinds="c")
 _owens_t = from_scipy("owens_t", _owens_t_by_h, _owens_t_by_a)
 
 

@@ -14,7 +14,7 @@ from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.saturating import logistic
 from functrans.primitives.pointwise.special import from_scipy, power_series, quotient
 from functrans.special import normalized
-from functrans.special.operands import apply
+from functrans.special.operands import Formula, apply, mended
 
 __all__ = [
     "boxcox",
@@ -46,12 +46,25 @@ def _logit_element(p: Expr) -> Expr:
 
 
 def _log_ratio(p: Value, q: Value) -> Value:
-    close = jnp.abs(p - q) < 0.5 * q
-    return jnp.where(close, jnp.log1p((p - q) / q), jnp.log(p) - jnp.log(q))
+    ratio = p / q
+    in_range = (ratio > 1e-30) & (ratio < 1e30)
+    far = jnp.where(in_range, jnp.log(ratio), jnp.log(p) - jnp.log(q))
+    return jnp.where(jnp.abs(p - q) < 0.5 * q, jnp.log1p((p - q) / q), far)
 
 
-def _kl_div_by_q(t: Value, out: Value, p: Value, q: Value) -> Value:
-    return t * jnp.where(jnp.abs(p - q) < 0.5 * q, (q - p) / q, 1 - quotient(p, q))
+def _deviance(p: Value, q: Value) -> Value:
+    v = (p - q) / 2 / (p / 2 + q / 2)
+    near = v * (p - q + p * v * v * power_series(v * v, [2 / k for k in range(3, 27, 2)]))
+    return jnp.where(jnp.abs(v) < 0.2, near, p * _log_ratio(p, q) + (q - p))
+
+
+#: `p log(p / q) - p + q` for a positive p, whose terms cancel when q is near it.
+deviance = Formula(
+    "deviance",
+    _deviance,
+    lambda t, out, p, q: t * _log_ratio(p, q),
+    lambda t, out, p, q: t * jnp.where(jnp.abs(p - q) < 0.5 * q, (q - p) / q, 1 - quotient(p, q)),
+)
 
 
 def _boxcox_by_power(log_x: Value, power: Value) -> Value:
@@ -83,7 +96,11 @@ _rel_entr = from_scipy(
     lambda t, out, p, q: t * (_log_ratio(p, q) + 1),
     lambda t, out, p, q: t * -quotient(p, q),
 )
-_kl_div = from_scipy("kl_div", lambda t, out, p, q: t * _log_ratio(p, q), _kl_div_by_q)
+_kl_div = mended(
+    from_scipy("kl_div", *deviance.partials),
+    lambda p, q: (p > 0) & (q > 0) & (p + q < jnp.inf),
+    deviance,
+)
 _boxcox = from_scipy(
     "boxcox",
     lambda t, out, x, power: t * x ** (power - 1),

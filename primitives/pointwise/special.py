@@ -20,7 +20,7 @@ from functrans.transforms.primitives.elementwise import Elementwise
 from functrans.transforms.primitives.masks import select
 
 # SciPy's public names are wrappers, without native loops, if SCIPY_ARRAY_API is set.
-_UFUNCS = "scipy.special._ufuncs"
+UFUNCS = "scipy.special._ufuncs"
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _ROOT_HALF = math.sqrt(0.5)
 
@@ -29,7 +29,7 @@ BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 
 
 
 def from_scipy(name: str, *partials: Callable[..., Value] | None, **options: Any) -> Function:
-    return Function(f"{_UFUNCS}.{name}", *partials, **{"kinds": "f", **options})
+    return Function(f"{UFUNCS}.{name}", *partials, **{"kinds": "f", **options})
 
 
 def power_series(x: Any, coefficients: Sequence[float]) -> Any:
@@ -109,15 +109,15 @@ def _log_ndtr(x: Expr) -> Expr:
     tail = 0.5 * maths("erfc", abs(x) * _ROOT_HALF)
     usual = scalar.select(x < 0, maths("log", tail), maths("log1p", -tail))
     underflows = (x < 0) & (tail < np.finfo(x.dtype).tiny)
-    return scalar.unless_rare(usual, underflows, f"{_UFUNCS}.log_ndtr", x)
+    return scalar.unless_rare(usual, underflows, f"{UFUNCS}.log_ndtr", x)
 
 
 def _if_positive(name: str, ufunc: str) -> Callable[[Expr], Expr]:
-    return lambda x: scalar.unless_rare(maths(name, x), x <= 0, f"{_UFUNCS}.{ufunc}", x)
+    return lambda x: scalar.unless_rare(maths(name, x), x <= 0, f"{UFUNCS}.{ufunc}", x)
 
 
 def _ndtri(p: Expr) -> Expr:
-    return scalar.unless_rare(maths("ndtri", p), p < np.finfo(p.dtype).eps, f"{_UFUNCS}.ndtri", p)
+    return scalar.unless_rare(maths("ndtri", p), p < np.finfo(p.dtype).eps, f"{UFUNCS}.ndtri", p)
 
 
 erf = from_scipy("erf", lambda t, out, x: t * (_ERF_SLOPE * exp(-x * x)), kinds="fc", inlined="erf")

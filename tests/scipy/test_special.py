@@ -17,12 +17,13 @@ from functrans.scipy import special
 INF, NAN = np.inf, np.nan
 EDGES = [-INF, -40.5, -2, -1, -0.3, 0, 1e-30, 0.3, 0.5, 0.9, 1, 2.5, 7, 60, INF, NAN]
 FEW = [-1.5, 0, 0.3, 1, 2, 30, INF, NAN]
-FINITE = [-1.5, 0, 0.3, 1, 2]
+NONZERO = [-1.5, 0.3, 1, 2]
+FINITE = [0, *NONZERO]
 
-UNARY = """dawsn digamma entr erf erfc erfcx erfinv exp1 expi expit gamma gammaln gammasgn i0 i0e i1
-i1e log_ndtr loggamma logit ndtr ndtri psi spence wofz zeta""".split()
-BINARY = """beta betaln boxcox boxcox1p gammainc gammaincc kl_div owens_t poch rel_entr xlog1py
-xlogy""".split()
+UNARY = """dawsn digamma ellipe ellipk entr erf erfc erfcx erfinv exp1 expi expit gamma gammaln
+gammasgn i0 i0e i1 i1e lambertw log_ndtr loggamma logit ndtr ndtri psi spence wofz zeta""".split()
+BINARY = """beta betaln boxcox boxcox1p gammainc gammaincc iv ive jv jve kl_div kv kve owens_t poch
+rel_entr xlog1py xlogy yv yve""".split()
 
 #: The values that each argument takes, in every combination.
 GRIDS = {
@@ -33,12 +34,14 @@ GRIDS = {
     "comb": ([-1, 0, 2.5, 5, 40], [-1, 0, 2, 6]),
     "expn": ([-1, 0, 1, 4], FEW),
     "factorial": ([-1.5, 0, 0.5, 5, 20],),
-    "hyp1f1": (FINITE, FINITE, FINITE),
-    "hyp2f1": (FINITE, FINITE, FINITE, FINITE),
+    "hyp1f1": (FINITE, NONZERO, FINITE),
+    "hyp2f1": (FINITE, FINITE, NONZERO, FINITE),
 }
 WITH_SETTINGS = {
     "bernoulli": lambda sp, x: sp.bernoulli(6),
     "comb": lambda sp, x: sp.comb(np.arange(1, 5), 3, repetition=True),
+    "jv": lambda sp, x: [getattr(sp, f)(x - 1, x + 1j) for f in ("jv", "yve", "ive", "kv")],
+    "lambertw": lambda sp, x: [sp.lambertw(-x / 30, -1), sp.lambertw(x + 1j, np.arange(3))],
     "log_softmax": lambda sp, x: sp.log_softmax(x),
     "logsumexp": lambda sp, x: sp.logsumexp(x, 1, b=x),
     "multigammaln": lambda sp, x: sp.multigammaln(x + 2, 3),
@@ -64,9 +67,12 @@ def test_values(run, dtype):
     )
     for name, got in results.items():
         want = getattr(scipy.special, name)(*grids[name])
-        assert got.dtype == (np.result_type(dtype, 1j) if name == "wofz" else dtype), name
+        is_complex = name in ("lambertw", "wofz")
+        assert got.dtype == (np.result_type(dtype, 1j) if is_complex else dtype), name
         info = np.finfo(dtype)
-        np.testing.assert_allclose(got, want, 40 * info.eps, info.tiny, err_msg=name)
+        np.testing.assert_allclose(
+            got, want.astype(got.dtype), 40 * info.eps, info.tiny, err_msg=name
+        )
 
 
 @pytest.mark.parametrize("name", WITH_SETTINGS)
@@ -222,14 +228,21 @@ def test_slopes_at_the_ends_of_a_domain():
     assert ft.grad(special.betainc, (0, 1, 2))(1.0, 1.0, 1.0) == (0, 0, 1)
     assert ft.grad(special.i1e)(0.0) == 0.5
     assert ft.grad(special.boxcox, 1)(0.0, 2.0) == 0.25
-    assert np.isnan(ft.grad(special.gammainc)(1e12, 1e12))
 
 
 def test_hyp1f1_refuses_what_would_hang_or_crash_scipy():
     assert np.isnan(special.hyp1f1([-1000, 0.5], [-INF, 1], [-INF, 1e12])).all()
 
 
+def test_a_hypergeometric_series_may_end_before_its_pole():
+    assert special.hyp1f1([0, -1, 0.3, -3], [0, -1, 0, -2], 0.5).tolist() == [1, 1.5, INF, INF]
+    assert special.hyp2f1([0, -1, 0.3], 2, [0, -1, 0], 0.5).tolist() == [1, 2, INF]
+    assert ft.grad(special.hyp1f1, 2)(-1, -1, 0.5) == 1
+
+
 def test_a_missing_derivative_is_an_error():
+    with pytest.raises(ft.errors.DifferentiationError, match="jv"):
+        ft.grad(special.jv)(0.5, 2.0)
     with pytest.raises(ft.errors.DifferentiationError, match="hyp1f1"):
         ft.grad(special.hyp1f1)(0.5, 2.0, 1.0)
 

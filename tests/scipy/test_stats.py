@@ -37,7 +37,8 @@ DISCRETE = {
     "nbinom": [(2.5, 0.3), (300, 0.9), (2, 1), (0, 0.5)],
     "poisson": [(2.5,), (0,), (-1,)],
 }
-OTHERS = "dirichlet gaussian_kde mode multinomial multivariate_normal rankdata sem".split()
+OTHERS = """ModeResult dirichlet gaussian_kde mode multinomial multivariate_normal rankdata
+sem""".split()
 
 
 def test_every_name_is_tested():

@@ -10,9 +10,14 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans import special
 from functrans.core.types import Value
+from functrans.primitives.pointwise.arithmetic import stop_gradient
 from functrans.primitives.pointwise.special import power_series
 from functrans.scipy.stats.families import discrete, floats, nan_unless
+from functrans.special import densities
+from functrans.special.densities import binomial, log_beta_density, log_binomial, log_poisson
 from functrans.special.gammas import log_gamma_ratio
+from functrans.special.incomplete import log_betainc, log_gammainc
+from functrans.special.operands import patched
 
 __all__ = ["bernoulli", "betabinom", "binom", "geom", "nbinom", "poisson"]
 
@@ -25,10 +30,21 @@ def _is_count(n: Value) -> Value:
     return (n >= 0) & (n == jnp.floor(n))
 
 
-def _log_ways(n: Value, k: Value) -> Value:
-    """The logarithm of n choose k."""
-    fewer = jnp.where(k <= n - k, k, n - k)
-    return log_gamma_ratio(n - fewer + 1, fewer) - special.gammaln(fewer + 1)
+def _betabinom_logpmf(k: Value, n: Value, a: Value, b: Value) -> Value:
+    def by_bayes() -> Value:
+        # Likelihood times prior over posterior, at any p. At the posterior's mean all are small.
+        fewer = a + k < b + (n - k)
+        x, y, c, d = (jnp.where(fewer, *pair) for pair in ((k, n - k), (n - k, k), (a, b), (b, a)))
+        p = stop_gradient((c + x) / (a + b + n))
+        return log_binomial(x, y, p) + log_beta_density(c, d, p) - log_beta_density(c + x, d + y, p)
+
+    rises = log_gamma_ratio(a, k) + log_gamma_ratio(b, n - k) - log_gamma_ratio(a + b, n)
+    return patched(densities.log_ways(k, n - k) + rises, n > 200, by_bayes)
+
+
+def _all_fail(k: Value, p: Value) -> Value:
+    """`(1 - p)**k`. The power has slopes at 1, and the logarithm keeps the digits of a small p."""
+    return jnp.where(p < 0.5, jnp.exp(k * jnp.log1p(-p)), (1 - p) ** k)
 
 
 bernoulli = discrete(
@@ -50,7 +66,10 @@ binom = discrete(
     "n p",
     support=lambda n, p: (0, n),
     valid=lambda n, p: _is_count(n) & _is_probability(p),
-    logpmf=lambda k, n, p: _log_ways(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
+    logpmf=lambda k, n, p: log_binomial(k, n - k, p),
+    pmf=lambda k, n, p: binomial(k, n - k, p),
+    logcdf=lambda k, n, p: log_betainc(k + 1, n - k, p, lower=False),
+    logsf=lambda k, n, p: log_betainc(k + 1, n - k, p, lower=True),
     cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1, n - k, p),
 )
@@ -61,12 +80,7 @@ betabinom = discrete(
     "n a b",
     support=lambda n, a, b: (0, n),
     valid=lambda n, a, b: _is_count(n) & (a > 0) & (b > 0),
-    logpmf=lambda k, n, a, b: (
-        _log_ways(n, k)
-        + log_gamma_ratio(a, k)
-        + log_gamma_ratio(b, n - k)
-        - log_gamma_ratio(a + b, n)
-    ),
+    logpmf=_betabinom_logpmf,
 )
 
 nbinom = discrete(
@@ -75,9 +89,10 @@ nbinom = discrete(
     "n p",
     support=lambda n, p: (0, math.inf),
     valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
-    logpmf=lambda k, n, p: (
-        log_gamma_ratio(n, k) - special.gammaln(k + 1) + n * jnp.log(p) + special.xlog1py(k, -p)
-    ),
+    logpmf=lambda k, n, p: log_binomial(n, k, p) - jnp.log1p(k / n),
+    pmf=lambda k, n, p: binomial(n, k, p) * densities.share(n, k),
+    logcdf=lambda k, n, p: log_betainc(n, k + 1, p, lower=True),
+    logsf=lambda k, n, p: log_betainc(n, k + 1, p, lower=False),
     cdf=lambda k, n, p: special.betainc(n, k + 1, p),
     sf=lambda k, n, p: special.betaincc(n, k + 1, p),
 )
@@ -89,8 +104,9 @@ geom = discrete(
     support=lambda p: (1, math.inf),
     valid=lambda p: (p > 0) & (p <= 1),
     logpmf=lambda k, p: special.xlog1py(k - 1, -p) + jnp.log(p),
-    cdf=lambda k, p: -jnp.expm1(k * jnp.log1p(-p)),
-    sf=lambda k, p: jnp.exp(k * jnp.log1p(-p)),
+    pmf=lambda k, p: p * _all_fail(k - 1, p),
+    cdf=lambda k, p: jnp.where(p < 0.5, -jnp.expm1(k * jnp.log1p(-p)), 1 - _all_fail(k, p)),
+    sf=_all_fail,
     logsf=lambda k, p: k * jnp.log1p(-p),
 )
 
@@ -100,7 +116,10 @@ poisson = discrete(
     "mu",
     support=lambda mu: (0, math.inf),
     valid=lambda mu: mu >= 0,
-    logpmf=lambda k, mu: special.xlogy(k, mu) - mu - special.gammaln(k + 1),
+    logpmf=log_poisson,
+    pmf=densities.poisson,
+    logcdf=lambda k, mu: log_gammainc(k + 1, mu, lower=False),
+    logsf=lambda k, mu: log_gammainc(k + 1, mu, lower=True),
     cdf=lambda k, mu: special.gammaincc(k + 1, mu),
     sf=lambda k, mu: special.gammainc(k + 1, mu),
 )

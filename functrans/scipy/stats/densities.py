@@ -5,12 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 import functrans.numpy as jnp
 from functrans import special
 from functrans.core.types import Value
 from functrans.primitives.pointwise.special import power_series
 from functrans.scipy.stats.families import Formula, continuous
+from functrans.special.densities import beta_density, log_beta_density, log_poisson, poisson
 from functrans.special.gammas import log_gamma_ratio
+from functrans.special.incomplete import log_betainc, log_gammainc
+from functrans.special.operands import patched
 
 __all__ = [
     "beta",
@@ -33,6 +38,7 @@ __all__ = [
 ]
 
 _LOG_2PI = math.log(2 * math.pi)
+_NODES, _WEIGHTS = (x.tolist() for x in np.polynomial.legendre.leggauss(5))
 
 
 def _positive(*shapes: Value) -> tuple[float, float]:
@@ -123,17 +129,40 @@ logistic = continuous(
 
 
 def _t_logpdf(z: Value, df: Value) -> Value:
-    constant = log_gamma_ratio(df / 2, df.dtype.type(0.5)) - jnp.log(math.pi * df) / 2
-    finite = constant - (df + 1) / 2 * _log1p_square(z / jnp.sqrt(df))
-    return jnp.where(df == jnp.inf, _normal_logpdf(z), finite)
+    """For a large `df` its slope is that of the small difference from the normal density."""
+    plain = log_gamma_ratio(df / 2, df.dtype.type(0.5)) - jnp.log(math.pi * df) / 2
+    series = [-1 / 4, 1 / 24, -1 / 20, 17 / 112, -31 / 36, 691 / 88]
+    large = lambda: power_series((1 / df) ** 2, series) / df - _LOG_2PI / 2
+
+    def nearly_normal() -> Value:
+        w = z * z / df
+        return -z * z / 2 * (1 + 1 / df) * power_series(-w, [1 / k for k in range(1, 13)])
+
+    decay = -(df + 1) / 2 * _log1p_square(z / jnp.sqrt(df))
+    decay = patched(decay, (df > 50) & (z * z < df / 100), nearly_normal)
+    return jnp.where(df == jnp.inf, _normal_logpdf(z), patched(plain, df > 50, large) + decay)
 
 
 t = continuous("t", "Student's t distribution.", "df", logpdf=_t_logpdf)
 
 
+def _gennorm_centre(z: Value, beta: Value) -> tuple[Value, Value]:
+    """Where `|z|**beta` is about to underflow, and the cumulative function there."""
+    power = jnp.abs(z) ** beta
+    mass = z * jnp.exp(-special.gammaln(1 + 1 / beta)) * (1 - power / (1 + beta))
+    return power < 1e-20, (1 + mass) / 2
+
+
 def _gennorm_cdf(z: Value, beta: Value) -> Value:
     tail = special.gammaincc(1 / beta, jnp.abs(z) ** beta) / 2
-    return jnp.where(z < 0, tail, 1 - tail)
+    return jnp.where(*_gennorm_centre(z, beta), jnp.where(z < 0, tail, 1 - tail))
+
+
+def _gennorm_logcdf(z: Value, beta: Value) -> Value:
+    log_tail = log_gammainc(1 / beta, jnp.abs(z) ** beta, lower=False) - math.log(2)
+    is_central, central = _gennorm_centre(z, beta)
+    outer = jnp.where(z < 0, log_tail, jnp.log1p(-jnp.exp(log_tail)))
+    return jnp.where(is_central, jnp.log(central), outer)
 
 
 gennorm = continuous(
@@ -143,6 +172,7 @@ gennorm = continuous(
     **_symmetric(
         logpdf=lambda z, beta: jnp.log(beta / 2) - special.gammaln(1 / beta) - jnp.abs(z) ** beta,
         cdf=_gennorm_cdf,
+        logcdf=_gennorm_logcdf,
     ),
 )
 
@@ -182,19 +212,17 @@ pareto = continuous(
     isf=lambda q, b: q ** (-1 / b),
 )
 
-
-def _gamma_logpdf(z: Value, a: Value) -> Value:
-    return special.xlogy(a - 1, z) - z - special.gammaln(a)
-
-
 gamma = continuous(
     "gamma",
     "The gamma distribution.",
     "a",
     support=_positive,
-    logpdf=_gamma_logpdf,
+    logpdf=lambda z, a: log_poisson(a - 1, z, a),
+    pdf=lambda z, a: poisson(a - 1, z, a),
     cdf=lambda z, a: special.gammainc(a, z),
     sf=lambda z, a: special.gammaincc(a, z),
+    logcdf=lambda z, a: log_gammainc(a, z, lower=True),
+    logsf=lambda z, a: log_gammainc(a, z, lower=False),
 )
 
 chi2 = continuous(
@@ -202,9 +230,12 @@ chi2 = continuous(
     "The chi-square distribution.",
     "df",
     support=_positive,
-    logpdf=lambda z, df: _gamma_logpdf(z / 2, df / 2) - math.log(2),
+    logpdf=lambda z, df: log_poisson(df / 2 - 1, z / 2, df / 2) - math.log(2),
+    pdf=lambda z, df: poisson(df / 2 - 1, z / 2, df / 2) / 2,
     cdf=lambda z, df: special.gammainc(df / 2, z / 2),
     sf=lambda z, df: special.gammaincc(df / 2, z / 2),
+    logcdf=lambda z, df: log_gammainc(df / 2, z / 2, lower=True),
+    logsf=lambda z, df: log_gammainc(df / 2, z / 2, lower=False),
 )
 
 beta = continuous(
@@ -212,11 +243,12 @@ beta = continuous(
     "The beta distribution.",
     "a b",
     support=_unit,
-    logpdf=lambda z, a, b: (
-        special.xlogy(a - 1, z) + special.xlog1py(b - 1, -z) - special.betaln(a, b)
-    ),
+    logpdf=lambda z, a, b: log_beta_density(a, b, z),
+    pdf=lambda z, a, b: beta_density(a, b, z),
     cdf=lambda z, a, b: special.betainc(a, b, z),
     sf=lambda z, a, b: special.betaincc(a, b, z),
+    logcdf=lambda z, a, b: log_betainc(a, b, z, lower=True),
+    logsf=lambda z, a, b: log_betainc(a, b, z, lower=False),
 )
 
 
@@ -258,21 +290,40 @@ gumbel_r = continuous(
 )
 
 
-def _log_normal_mass(a: Value, b: Value) -> Value:
-    """`log(ndtr(b) - ndtr(a))`. An infinite bound has no derivative, rather than a NaN."""
+def _log_normal_mass(a: Value, b: Value) -> tuple[Value, Value]:
+    """A point `c`, and `log(ndtr(b) - ndtr(a)) + c² / 2`, which stays small far out in a tail.
+
+    An infinite bound has no derivative, rather than a NaN.
+    """
     a, b = (jnp.where(jnp.isinf(x), jnp.sign(x) * jnp.inf, x) for x in (a, b))
     low, high = jnp.where(a > 0, -b, a), jnp.where(a > 0, -a, b)
-    log_high = special.log_ndtr(high)
-    in_a_tail = log_high + _log1mexp(special.log_ndtr(low) - log_high)
     outside = special.ndtr(low) + special.ndtr(-high)
     inside = (special.erf(high / math.sqrt(2)) - special.erf(low / math.sqrt(2))) / 2
     central = jnp.where(outside < 0.5, jnp.log1p(-outside), jnp.log(inside))
-    return jnp.where(a == b, -jnp.inf, jnp.where(high < -0.5, in_a_tail, central))
+
+    def in_a_tail() -> Value:
+        far, near = (jnp.log(special.erfcx(-x / math.sqrt(2)) / 2) for x in (low, high))
+        log_ratio = far - near + (high - low) * (high + low) / 2
+        return near + jnp.where(low == -jnp.inf, 0, _log1mexp(log_ratio))
+
+    def narrow() -> Value:
+        steps = [(high - low) * (1 + node) / 2 for node in _NODES]
+        total = sum(w * jnp.exp(s * (high - s / 2)) for s, w in zip(steps, _WEIGHTS))
+        return jnp.log(total / 2) + jnp.log(high - low) - _LOG_2PI / 2
+
+    is_far, is_narrow = high < -0.5, (high - low) * (1 + jnp.abs(high)) < 0.1
+    mass = patched(patched(central, is_far, in_a_tail), is_narrow, narrow)
+    return jnp.where(is_far | is_narrow, -high, 0), jnp.where(a == b, -jnp.inf, mass)
+
+
+def _over_mass(c: Value, scaled: Value, a: Value, b: Value) -> Value:
+    """The logarithm of `exp(scaled - c² / 2)` over the mass from `a` to `b`."""
+    d, whole = _log_normal_mass(a, b)
+    return scaled - whole - (c - d) * (c + d) / 2
 
 
 def _truncnorm_logcdf(z: Value, a: Value, b: Value) -> Value:
-    whole = _log_normal_mass(a, b)
-    below, above = _log_normal_mass(a, z) - whole, _log_normal_mass(z, b) - whole
+    below, above = (_over_mass(*_log_normal_mass(*ends), a, b) for ends in ((a, z), (z, b)))
     return jnp.where(below < above, below, jnp.log1p(-jnp.exp(above)))
 
 
@@ -282,7 +333,7 @@ truncnorm = continuous(
     "a b",
     support=lambda a, b: (a, b),
     valid=lambda a, b: a < b,
-    logpdf=lambda z, a, b: _normal_logpdf(z) - _log_normal_mass(a, b),
+    logpdf=lambda z, a, b: _over_mass(z, -_LOG_2PI / 2, a, b),
     logcdf=_truncnorm_logcdf,
     logsf=lambda z, a, b: _truncnorm_logcdf(-z, -b, -a),
     cdf=lambda z, a, b: jnp.exp(_truncnorm_logcdf(z, a, b)),

@@ -17,6 +17,7 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy.operands import inexact
+from functrans.special.operands import in_double
 
 #: `(z, *shapes)`, where z is the standardised point, or a probability.
 Formula = Callable[..., Value]
@@ -68,7 +69,9 @@ def _public(kind: str, body: Formula, required: Sequence[str], **defaults: int) 
     def function(*args: Any, **kwargs: Any) -> Value:
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return body(*floats(*bound.args))
+        values = floats(*bound.args)
+        # The formulas with a shape have terms that are far larger than their sum.
+        return in_double(body, *values) if len(required) > 1 else body(*values)
 
     vars(function)["__signature__"], function.__doc__ = signature, _FUNCTIONS[kind][0]
     return function

@@ -1,0 +1,203 @@
+"""Bessel functions of a real order, with derivatives by their real or complex argument."""
+
+from __future__ import annotations
+
+import math
+import operator
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Polynomial
+
+import functrans.numpy as jnp
+from functrans.core.types import Value
+from functrans.lowering import scalar
+from functrans.lowering.scalar import Element
+from functrans.numpy.operands import operand
+from functrans.primitives.pointwise.elementary import Composed, Function
+from functrans.primitives.pointwise.special import UFUNCS, from_scipy, power_series
+from functrans.special.operands import apply, patched
+from functrans.transforms.primitives.elementwise import Elementwise
+
+__all__ = ["i0", "i0e", "i1", "i1e", "iv", "ive", "jv", "jve", "kv", "kve", "yv", "yve"]
+
+
+@dataclass(frozen=True)
+class Bessel(Elementwise):
+    """SciPy's `function`, such as "kve", with Cᵥ replaced by its `n`th derivative."""
+
+    function: str
+    n: int = 0
+    kinds = "fc"
+    cost = 400
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def evaluate(self, v: np.ndarray, x: np.ndarray) -> np.ndarray:
+        ufunc = pkgutil.resolve_name(f"{UFUNCS}.{self.function}")
+        return self._from_neighbours(lambda step: ufunc(v.real + step, x))
+
+    def element(self, v: Element, x: Element) -> Element:
+        path, order = f"{UFUNCS}.{self.function}", scalar.parts(v)[0]
+        return self._from_neighbours(lambda step: scalar.ufunc(path, [order + step, x], x.dtype))
+
+    def _from_neighbours(self, shifted: Any) -> Any:
+        """DLMF 10.6.7 and 10.29.5, which are regular at 0."""
+        if not (n := self.n):
+            return shifted(0)
+        down, up = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}[self.function[0]]
+        weights = (math.comb(n, k) * down ** (n - k) * up**k / 2**n for k in range(n + 1))
+        return reduce(operator.add, (shifted(2 * k - n) * w for k, w in enumerate(weights)))
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
+        if position == 0:
+            return super().partial(position, out, operands, t)
+        v, x = operands
+        slope, is_real = Bessel(self.function, self.n + 1)(v, x), x.dtype.kind == "f"
+        if self.function == "kve" or (self.function == "ive" and is_real):
+            return t * _scaled_slope(self.function == "ive", v, x, out, slope, self.n == 0)
+        if self.function.endswith("e") and not is_real:
+            # The scale is of one part of x, so the function is not holomorphic.
+            part = jnp.real if self.function == "ive" else jnp.imag
+            return t * slope - part(t) * (_side(part(x)) * out)
+        return t * slope
+
+
+def _side(x: Value) -> Value:
+    """The slope of `abs`."""
+    return jnp.where(x < 0, x.dtype.type(-1), x.dtype.type(1))
+
+
+@cache
+def _debye_polynomials() -> list[list[float]]:
+    """The coefficients of Uₖ(p) / pᵏ in p² (DLMF 10.41.9), as far as an x from 30 needs them."""
+    u, p, table = Polynomial([1.0]), Polynomial([0, 1]), []
+    for k in range(17):
+        table.append(u.coef[k::2].tolist())
+        u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
+    return table
+
+
+@dataclass(frozen=True)
+class DebyeSum(Composed):
+    """`Σ Uₖ(v u) / vᵏ`, after `u d/du` has been applied to it `n` times."""
+
+    n: int
+
+    def expand(self, v: Value, u: Value) -> Value:
+        square = (v * u) ** 2
+        terms = [
+            power_series(square, [c * (k + 2 * j) ** self.n for j, c in enumerate(row)])
+            for k, row in enumerate(_debye_polynomials())
+        ]
+        return power_series(u, terms)
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
+        if position == 0:
+            return super().partial(position, out, operands, t)
+        return t * (DebyeSum(self.n + 1)(*operands) / operands[1])
+
+
+def _scaled_slope(
+    grows: bool, v: Value, x: Value, out: Value, unscaled: Value, is_value: bool = True
+) -> Value:
+    """The slope of `out`, which is a scaled Iᵥ if it `grows`, and otherwise a scaled Kᵥ.
+
+    Far out the product rule cancels, so differentiate the logarithm of DLMF 10.41.3 and 10.41.4.
+    """
+    near = unscaled - _side(x) * out if grows else unscaled + out
+
+    def far() -> Value:
+        # The expansions of I and K differ only in the sign of x.
+        z = jnp.abs(x) if grows else -x
+        stretch = jnp.sqrt(1 + (v / z) ** 2)
+        u = 1 / z / stretch
+        decay = (0.5 + DebyeSum(1)(v, u) / DebyeSum(0)(v, u)) * u / stretch
+        return (_side(x) if grows else -1) * out * ((v / z) ** 2 / (1 + stretch) - decay)
+
+    is_far = (jnp.abs(x) > 30) & (jnp.abs(x) > 2 * jnp.abs(v))
+    return patched(near, is_far, far) if is_value else near
+
+
+def _of_order(v: int, scaled: bool) -> Function:
+    def slope(t: Value, out: Value, x: Value) -> Value:
+        order = x.dtype.type(v)
+        plain = Bessel("ive" if scaled else "iv", 1)(order, x) if v else _FIXED[1, scaled](x)
+        return t * (_scaled_slope(True, order, x, out, plain) if scaled else plain)
+
+    return from_scipy(f"i{v}e" if scaled else f"i{v}", slope)
+
+
+_FIXED = {(v, scaled): _of_order(v, scaled) for v in (0, 1) for scaled in (False, True)}
+
+
+def _bessel(function: str, v: Any, z: Any) -> Value:
+    if operand(v).dtype.kind == "c":
+        raise TypeError(f"{function}: the order must be real, not {operand(v).dtype}")
+    return apply(Bessel(function), v, z)
+
+
+def jv(v: Any, z: Any) -> Value:
+    """The Bessel function of the first kind."""
+    return _bessel("jv", v, z)
+
+
+def jve(v: Any, z: Any) -> Value:
+    """`exp(-|z.imag|) jv(v, z)`."""
+    return _bessel("jve", v, z)
+
+
+def yv(v: Any, z: Any) -> Value:
+    """The Bessel function of the second kind."""
+    return _bessel("yv", v, z)
+
+
+def yve(v: Any, z: Any) -> Value:
+    """`exp(-|z.imag|) yv(v, z)`."""
+    return _bessel("yve", v, z)
+
+
+def iv(v: Any, z: Any) -> Value:
+    """The modified Bessel function of the first kind."""
+    return _bessel("iv", v, z)
+
+
+def ive(v: Any, z: Any) -> Value:
+    """`exp(-|z.real|) iv(v, z)`."""
+    return _bessel("ive", v, z)
+
+
+def kv(v: Any, z: Any) -> Value:
+    """The modified Bessel function of the second kind."""
+    return _bessel("kv", v, z)
+
+
+def kve(v: Any, z: Any) -> Value:
+    """`exp(z) kv(v, z)`."""
+    return _bessel("kve", v, z)
+
+
+def i0(x: Any) -> Value:
+    """The modified Bessel function of order 0."""
+    return apply(_FIXED[0, False], x)
+
+
+def i1(x: Any) -> Value:
+    """The modified Bessel function of order 1."""
+    return apply(_FIXED[1, False], x)
+
+
+def i0e(x: Any) -> Value:
+    """`exp(-|x|) i0(x)`. At 0 its derivatives are those from the right, like that of `abs`."""
+    return apply(_FIXED[0, True], x)
+
+
+def i1e(x: Any) -> Value:
+    """`exp(-|x|) i1(x)`."""
+    return apply(_FIXED[1, True], x)
