@@ -6,10 +6,12 @@ import dataclasses
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
+from functrans.api.shortcuts import Expected, Shortcut, shortcut
 from functrans.api.staging import (
     ShapeDtypeStruct,
     Staged,
@@ -31,16 +33,20 @@ from functrans.core.interpret import inline
 from functrans.core.settings import Setting, jit_disabled
 from functrans.core.trace import EAGER, adopt, current_trace
 from functrans.core.tracer import Tracer, is_weak
-from functrans.core.tree import Tree
+from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import PYTHON_TYPES, Value, type_of
 from functrans.primitives.calls.collective import open_axes
 from functrans.primitives.calls.composite import Jit
 
 _ADVICE = ". If it is a setting, list it in static_argnums or static_argnames."
+#: How many shortcuts are tried for calls that differ only inside trees, or in static values.
+_MAX_ALIKE = 32
 
 
 def _exact_key(value: Any) -> Any:
     """Unlike `==`, tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    if type(value) in (int, str, bool):
+        return type(value), value
     if isinstance(value, tuple):
         return type(value), *map(_exact_key, value)
     if isinstance(value, frozenset):
@@ -53,8 +59,23 @@ def _exact_key(value: Any) -> Any:
     return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
 
-def _decline(*args: Any) -> Any:
-    return NotImplemented
+def _static_key(subject: Subject, key: int | str, value: Any) -> Hashable:
+    try:
+        hash(value)
+    except TypeError:
+        raise ValueError(
+            f"{subject}: the static argument {subject.parameter(key)} is a "
+            f"{type(value).__name__}, which is not hashable. Pass a tuple, for instance."
+        ) from None
+    return _exact_key(value)
+
+
+def _outline(args: Sequence[Any], kwargs: dict[str, Any]) -> Hashable:
+    """What is quick to see of a call, and tells most kinds apart."""
+    outline: list[Hashable] = [*kwargs]
+    for x in args:
+        outline.append(x.shape if isinstance(x, np.ndarray) else None)
+    return tuple(outline)
 
 
 class _Specialization:
@@ -62,11 +83,13 @@ class _Specialization:
 
     def __init__(self, staged: Staged, weak: Sequence[bool]) -> None:
         self.staged, self.weak = staged, weak
-        self.entry: Callable[..., Any] = _decline
+        self.entry: Callable[..., Any] | None = None
         self.single = staged.structure.is_leaf() and staged.structure.num_leaves == 1
+        #: For each choice of the leaves that are NumPy scalars.
+        self.shortcuts: dict[tuple[type | None, ...], Shortcut] = {}
 
     def load(self) -> Callable[..., Any]:
-        if self.entry is _decline:
+        if self.entry is None:
             program = Program(self.staged.jaxpr, [adopt(x) for x in self.staged.consts])
             self.entry = program.load(self.weak, single=self.single)
         return self.entry
@@ -128,10 +151,10 @@ class Compiled(Wrapper):
 
     def clear_cache(self) -> None:
         self._specializations: dict[tuple[Any, ...], _Specialization] = {}
-        #: The last one used for each structure of the arguments. Its entry checks their types.
-        self._recent: dict[Hashable, _Specialization] = {}
-        #: The last entry that takes the arguments, and gives the result, with no help from Python.
-        self._direct: Callable[..., Any] = _decline
+        #: For each outline of a call, the newest first.
+        self._shortcuts: dict[Hashable, tuple[Shortcut, ...]] = {}
+        #: The last two that were used without keywords. They are tried before any look-up.
+        self._recent: tuple[Shortcut, ...] = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if Setting.touched and jit_disabled.get():
@@ -139,8 +162,15 @@ class Compiled(Wrapper):
         if current_trace() is EAGER:
             if Setting.touched and settings.debug_nans.get():
                 return self._run(args, kwargs, watched=True)
-            if not kwargs and (result := self._direct(*args)) is not NotImplemented:
-                return result
+            for recent in () if kwargs else self._recent:
+                if (result := recent(*args)) is not NotImplemented:
+                    return result
+            values = (*args, *kwargs.values()) if kwargs else args
+            for known in self._shortcuts.get(_outline(args, kwargs), ()):
+                if (result := known(*values)) is not NotImplemented:
+                    if not kwargs:
+                        self._recent = (known, *self._recent[:1])
+                    return result
             return self._run(args, kwargs)
         leaves, key, dynamic = self._flatten(args, kwargs)
         found, operands = self._specialize(leaves, key, dynamic, args, kwargs)
@@ -157,19 +187,9 @@ class Compiled(Wrapper):
         for key in self._static:
             key = key + len(args) if isinstance(key, int) and key < 0 else key
             if key in dynamic:
-                statics.append((key, self._static_key(key, dynamic.pop(key))))
+                statics.append((key, _static_key(self._subject, key, dynamic.pop(key))))
         leaves, structure = tree.flatten_as_is(tuple(dynamic.values()))
         return leaves, (structure, tuple(kwargs), tuple(statics)), dynamic
-
-    def _static_key(self, key: int | str, value: Any) -> Hashable:
-        try:
-            hash(value)
-        except TypeError:
-            raise ValueError(
-                f"{self._subject}: the static argument {self._subject.parameter(key)} is a "
-                f"{type(value).__name__}, which is not hashable. Pass a tuple, for instance."
-            ) from None
-        return _exact_key(value)
 
     def _specialize(
         self,
@@ -227,27 +247,43 @@ class Compiled(Wrapper):
 
     def _run(self, args: Sequence[Any], kwargs: dict[str, Any], *, watched: bool = False) -> Any:
         leaves, key, dynamic = self._flatten(args, kwargs)
-        found = self._recent.get(key)
-        if found and not watched and (outputs := found.entry(*leaves)) is not NotImplemented:
-            return found.rebuild(outputs)
         # A custom rule may hold tracers that now stand for arrays.
         leaves = [adopt(x) if type(x) is Tracer else x for x in leaves]
         found, operands = self._specialize(leaves, key, dynamic, args, kwargs)
         if ShapeDtypeStruct in map(type, operands):
             raise TypeError(f"{self._subject} needs arrays. A ShapeDtypeStruct is for .lower().")
-        entry = found.load()
-        if Tracer not in map(type, found.staged.consts):
-            self._recent[key] = found
-            if (
-                found.single
-                and not (kwargs or self._static)
-                and all(child.is_leaf() and child.num_leaves for child in key[0].children())
-            ):
-                self._direct = entry
-        result = found.rebuild(call_with(entry, *operands))
+        # A program that is run only once needs no shortcut.
+        if found.entry:
+            self._add_shortcut(found, leaves, dict(zip(dynamic, key[0].children())), args, kwargs)
+        result = found.rebuild(call_with(found.load(), *operands))
         if watched:
             explain_nans(found.staged.jaxpr, found.staged.operands(operands), tree.leaves(result))
         return result
+
+    def _add_shortcut(
+        self,
+        found: _Specialization,
+        leaves: Sequence[Any],
+        structures: dict[Any, TreeDef],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+    ) -> None:
+        def expected(key: int | str, value: Any) -> Expected:
+            if key in structures:
+                return structures[key]
+            # A set, so that an object whose hash has changed is no longer the same.
+            known = {_static_key(subject, key, value)}
+            return lambda other: _static_key(subject, key, other) in known
+
+        subject = self._subject
+        scalars = tuple(type(x) if isinstance(x, np.generic) else None for x in leaves)
+        if (new := found.shortcuts.get(scalars)) is None:
+            arguments = [*starmap(expected, (*enumerate(args), *kwargs.items()))]
+            new = shortcut(found.load(), arguments, scalars, found.staged.structure)
+            found.shortcuts[scalars] = new
+        outline = _outline(args, kwargs)
+        if new not in (others := self._shortcuts.get(outline, ())):
+            self._shortcuts[outline] = (new, *others)[:_MAX_ALIKE]
 
     def eval_shape(self, *args: Any, **kwargs: Any) -> Tree:
         """The shapes and dtypes of the result."""
