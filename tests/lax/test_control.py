@@ -261,3 +261,13 @@ def test_the_code_does_not_grow_with_the_trip_count():
         return ft.jit(reverse(f)).lower(1.0).as_text().count("\n")
 
     assert lines(10**6) <= 1.1 * lines(1000)
+
+
+def test_what_every_branch_passes_through_stays_unbatched():
+    def f(x, w, u):
+        return lax.cond(x > 0, lambda v: (x + 1, v, u, v), lambda v: (-x, v, u, u), w)
+
+    x, w, u = np.array([-1.0, 2.0]), np.array(7.0), jnp.array(8.0)
+    results = ft.vmap(f, (0, None, None), (0, None, None, 0))(x, w, u)
+    assert [y.tolist() for y in results] == [[1, 3], 7, 8, [8, 7]]
+    assert not np.shares_memory(f(1.0, w, u)[1], w)

@@ -12,6 +12,7 @@ from functrans.api.control.bodies import as_arrays, giving, in_python, with_arra
 from functrans.api.staging import Staged, Subject, results, strong
 from functrans.core import tree
 from functrans.core.errors import StructureError, describe
+from functrans.core.jaxpr import Jaxpr
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
 from functrans.lowering.scalar import BOOL, INDEX
@@ -38,8 +39,19 @@ def _branch(
     cases = [traced(subject) for subject in subjects]
     dtypes = _agreed_dtypes(subjects, cases)
     jaxprs, consts = share_consts([giving(case, dtypes) for case in cases])
-    outputs = Cond(tuple(jaxprs))(convert(index, INDEX), *consts, *map(strong, arrays))
+    inputs = [*consts, *map(strong, arrays)]
+    outputs = Cond(tuple(jaxprs))(convert(index, INDEX), *inputs)
+    # What every branch passes through does not depend on the index, even under `vmap`.
+    for position, (source, *others) in enumerate(zip(*map(_passed_through, jaxprs))):
+        if source is not None and all(other == source for other in others):
+            outputs[position] = inputs[source]
     return results(cases[0].structure, outputs)
+
+
+def _passed_through(jaxpr: Jaxpr) -> list[int | None]:
+    """For each output, the position of the input that it is."""
+    positions = {var: position for position, var in enumerate(jaxpr.invars)}
+    return [positions.get(var) for var in jaxpr.outvars]
 
 
 def _agreed_dtypes(subjects: Sequence[Subject], cases: Sequence[Staged]) -> list[np.dtype]:
