@@ -205,6 +205,8 @@ ELSEWHERE = """
     ScatterDimensionNumbers associative_scan broadcast_shapes cond conv_dimension_numbers
     custom_linear_solve custom_root dtype fori_loop map padtype_to_pads scan stop_gradient switch
     while_loop
+    all_gather all_to_all axis_index axis_size pbroadcast pmax pmean pmin ppermute pshuffle psum
+    psum_scatter pswapaxes
 """.split()
 
 
