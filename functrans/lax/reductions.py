@@ -22,8 +22,9 @@ from functrans.lax.settings import dilated, padtype_to_pads, per_axis, sliding
 from functrans.lowering.plans import identity
 from functrans.numpy import operands as admit
 from functrans.primitives.movement.layout import take_range
-from functrans.primitives.movement.windows import FirstMax, FirstMin, Patches, Window, placed
+from functrans.primitives.movement.windows import Patches, Window, placed
 from functrans.primitives.pointwise import arithmetic
+from functrans.primitives.reductions.pooling import FirstMax, FirstMin
 from functrans.primitives.reductions.totals import ArgExtreme, Max, Min, Prod
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, transpose

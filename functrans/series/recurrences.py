@@ -26,8 +26,8 @@ from functrans.core.trace import adopt
 from functrans.core.types import Value, Values, is_inexact, type_of
 from functrans.primitives.calls.composite import Composite
 from functrans.primitives.calls.custom import CustomCall, CustomLinear
+from functrans.primitives.calls.staging import identity
 from functrans.primitives.control.reach import Reached
-from functrans.primitives.control.staging import identity
 from functrans.series.bases import Basis, Series, Term, Turn, added
 from functrans.series.rewrites import Vanishing, rewritten
 from functrans.series.rules import Node, Rule, traced

@@ -14,7 +14,7 @@ from functrans.core.interpret import cut, inline, run, stage
 from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.types import ArrayType, Value, Values
-from functrans.primitives.control.staging import share_consts
+from functrans.primitives.calls.staging import share_consts
 from functrans.primitives.pointwise.arithmetic import difference
 from functrans.transforms.batching import batch_function
 from functrans.transforms.forward import jvp

@@ -22,9 +22,10 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.plans import Branch, Operand, Plan
 from functrans.lowering.scalar import INDEX
+from functrans.primitives.calls import staging
 from functrans.primitives.calls.collective import innermost_axis
 from functrans.primitives.calls.composite import split_by_recomputing
-from functrans.primitives.control import inactive, reach, staging
+from functrans.primitives.control import inactive, reach
 from functrans.primitives.control.reach import Probe, Reached
 from functrans.primitives.control.scan import one_at_a_time
 from functrans.primitives.reductions.totals import Max

@@ -11,9 +11,9 @@ from functrans.core.primitive import Pruned
 from functrans.core.trace import PartialTrace, Trace, current_trace
 from functrans.core.tracer import Tracer
 from functrans.core.types import Flags, Value, Values, is_inexact
+from functrans.primitives.calls.staging import identity
 from functrans.primitives.control.inactive import Control
 from functrans.primitives.control.reach import Probe, Reached, tangent_flags
-from functrans.primitives.control.staging import identity
 
 
 class Loop(Control):

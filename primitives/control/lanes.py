@@ -16,8 +16,9 @@ from functrans.core.primitive import Mapped, Primitive, Pruned
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace, eagerly
 from functrans.core.types import ArrayType, Flags, Value, Values, type_of
+from functrans.primitives.calls import staging
 from functrans.primitives.calls.collective import innermost_axis
-from functrans.primitives.control import reach, staging
+from functrans.primitives.control import reach
 from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.control.reach import Reached

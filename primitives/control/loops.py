@@ -20,8 +20,9 @@ from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.plans import Operand, Plan, Repeat, unrolled_axes
 from functrans.lowering.scalar import BOOL, INDEX
+from functrans.primitives.calls import staging
 from functrans.primitives.calls.composite import split_by_recomputing
-from functrans.primitives.control import reach, reversal, staging
+from functrans.primitives.control import reach, reversal
 from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.inactive import on_active_lanes
 from functrans.primitives.control.lanes import batch_loop

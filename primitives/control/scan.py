@@ -29,7 +29,8 @@ from functrans.core.trace import PartialTrace
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.scalar import INDEX
-from functrans.primitives.control import reach, staging
+from functrans.primitives.calls import staging
+from functrans.primitives.control import reach
 from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.hoisting import (
     Input,

@@ -16,12 +16,8 @@ from functrans.lowering import scalar
 from functrans.lowering.index import Position, within
 from functrans.lowering.plans import Map, Operand, Plan, Reduction, Updates, Write, reduction
 from functrans.lowering.scalar import Element
-from functrans.primitives.movement.counting import Iota
 from functrans.primitives.movement.layout import Pad, take_ranges
-from functrans.primitives.reductions.totals import Max, Min
-from functrans.transforms.primitives.masks import select
-from functrans.transforms.primitives.reshaping import full, reshape
-from functrans.transforms.primitives.sums import Reduce, Sum
+from functrans.transforms.primitives.reshaping import full
 
 T = TypeVar("T")
 
@@ -188,26 +184,3 @@ class OverlapAdd(_Sliding):
         if isinstance(plan, Map):
             return Updates(None, [Write(kept, lambda at: (place(at), plan.element(at)))])
         return Reduction(Write(kept + lags, lambda at: (place(at), term(at)), "add"))
-
-
-class _FirstWins(Reduce):
-    """An extreme whose derivative is that of the first element to reach it, as in pooling."""
-
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        (x,), (t,) = primals, tangents
-        window = [n if axis in self.axes else 1 for axis, n in enumerate(x.shape)]
-        # Ranks as wide as the data need no packing in vectors.
-        counter = np.dtype(f"i{x.dtype.itemsize}")
-        rank = reshape(Iota(math.prod(window), counter)(), window)
-        wins = (x == self.keeping_axes(out, x.shape)) | (x != x)
-        first = Min(self.axes)(select(wins, rank, counter.type(math.prod(window))))
-        chosen = rank == self.keeping_axes(first, x.shape)
-        return Sum(self.axes)(select(chosen, t, t.dtype.type(0)))
-
-
-class FirstMax(_FirstWins, Max):
-    pass
-
-
-class FirstMin(_FirstWins, Min):
-    pass

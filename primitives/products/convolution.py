@@ -23,7 +23,7 @@ from functrans.core.types import ArrayType, Shape, Value
 from functrans.lowering.index import Position
 from functrans.lowering.plans import CONTRACTED, Operand, Plan, Reduction, Write
 from functrans.lowering.scalar import Element, Expr
-from functrans.primitives.control.staging import run_compiled
+from functrans.primitives.calls.staging import run_compiled
 from functrans.primitives.movement.layout import take_range, take_ranges
 from functrans.primitives.movement.windows import OverlapAdd, Patches, Window, reached, shifted_into
 from functrans.primitives.products.contraction import contract

@@ -16,8 +16,8 @@ from functrans.core.jaxpr import Jaxpr
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value, type_of
 from functrans.lowering.scalar import BOOL, INDEX
+from functrans.primitives.calls.staging import share_consts
 from functrans.primitives.control.branches import Cond
-from functrans.primitives.control.staging import share_consts
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.transforms.primitives.elementwise import convert
 

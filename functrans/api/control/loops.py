@@ -27,9 +27,9 @@ from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, ArrayType, Value, type_of
 from functrans.lowering.scalar import BOOL
+from functrans.primitives.calls.staging import share_consts
 from functrans.primitives.control.loops import While
 from functrans.primitives.control.scan import Scan, row_of
-from functrans.primitives.control.staging import share_consts
 from functrans.primitives.movement.layout import Concatenate
 
 
