@@ -16,6 +16,7 @@ from functrans.core.errors import TracerArrayConversionError
 from functrans.core.tracer import Tracer
 from functrans.numpy import advice, ufunc_objects, writing
 from functrans.numpy.operands import operand
+from functrans.numpy.signatures import parameters_of
 from functrans.primitives.linalg.matrices import hermitian
 
 #: Our module for each of NumPy's and SciPy's. The packages that define them enter them here.
@@ -142,7 +143,7 @@ def _translated(function: Any) -> Callable[..., Any] | None:
     """Our version of `function`, taking arguments by NumPy's names and in NumPy's order."""
     if (ours := _counterpart(function.__module__, function)) is None:
         return None
-    theirs, mine = (inspect.signature(f).parameters for f in (function, ours))
+    theirs, mine = parameters_of(function), parameters_of(ours)
     their_order, my_order = _positional(theirs), _positional(mine)
     renamed = {a: b for a, b in zip(their_order, my_order) if a not in mine and b not in theirs}
     renamed = {**renamed, **_RENAMED, "out": "out"}

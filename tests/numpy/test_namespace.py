@@ -1,5 +1,6 @@
 """Dtypes, NumPy's dispatch protocols and the Array API."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -8,7 +9,7 @@ import scipy.special
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.numpy import dtypes
+from functrans.numpy import dtypes, signatures
 from tests.checks import check, same
 
 SCALAR_TYPES = [name for name in dtypes.__all__ if type(getattr(jnp, name)) is dtypes.ScalarType]
@@ -145,3 +146,11 @@ def test_a_sort_in_place_raises_rather_than_doing_nothing(transform):
     with pytest.raises(TypeError, match="in place"):
         transform(smallest)(x)
     assert ft.jit(lambda x: (x * 2).sort()[0])(x) == 2
+
+
+def test_every_function_of_numpy_that_we_stand_in_for_has_known_parameters():
+    functions = [getattr(np, name, None) for name in jnp.__all__]
+    assert all(signatures.parameters_of(f) for f in functions if type(f) is type(np.sum))
+    if np.lib.NumpyVersion(np.__version__) >= "2.4.0":
+        for function, copy in signatures.WRITTEN_IN_C.items():
+            assert inspect.signature(copy) == inspect.signature(function)
