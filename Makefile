@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
-# Passed on to the program that a target runs, as in: make test ARGS="-n 2 -k scan"
+# Passed on to the program that a target runs, as in: make test ARGS="-k scan"
 ARGS ?=
 
 BIN := $(VENV)/bin
+
+# Packages are installed without bytecode, so each new process would compile NumPy and SciPy again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs bench fuzz clean
 
@@ -11,7 +14,7 @@ demo: $(VENV)/has-examples
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses logical --dist worksteal $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -23,7 +26,7 @@ docs: $(VENV)/has-docs
 	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/has-bench
-	$(BIN)/python -m bench $(ARGS)
+	$(BIN)/python -m bench --record $(ARGS)
 
 fuzz: $(VENV)/has-test
 	$(BIN)/python -m tests.fuzz $(ARGS)
