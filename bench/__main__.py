@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+import time
 
 from bench import measurements, report
 from bench.harness.results import Run, describe_machine
@@ -27,14 +28,16 @@ def parse() -> argparse.Namespace:
 def main() -> None:
     options, every = parse(), []
     for name in options.names or measurements.NAMES:
-        tables = []
+        tables, start = [], time.monotonic()
         for table in measurements.load(name).measure(options.rows):
             print(table.markdown(), flush=True)
             tables.append(table)
         every += tables
+        seconds = round(time.monotonic() - start)
+        print(f"{name} took {seconds} s.\n", flush=True)
         if options.record:
             # After each, so that an interrupted run keeps what it measured.
-            Run(describe_machine(), tables).save(name)
+            Run(describe_machine(), tables, seconds).save(name)
             report.write()
     if not every:
         sys.exit("no row starts so")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bench.harness.results import Run, recorded
 from bench.harness.tables import Table, show
+from bench.measurements import NAMES
 from bench.measurements.compare import FIRST_RATIO, RUN_RATIO
 
 ROOT = Path(__file__).parents[1]
@@ -53,14 +54,14 @@ def losses(runs: dict[str, Run]) -> str:
 def tables(runs: dict[str, Run]) -> Iterator[str]:
     """A method that several tables share stands once, as does the machine."""
     usual = runs["compare"].machine
-    for name in sorted(runs, key=lambda name: name != "compare"):
-        method = None
-        for table in runs[name].tables:
+    for name in filter(runs.__contains__, NAMES):
+        run, method = runs[name], None
+        for table in run.tables:
             yield table.markdown(with_method=table.method != method)
             method = table.method
-        machine = runs[name].machine
-        unusual = [f" {key}: {value}." for key, value in machine.items() if usual.get(key) != value]
-        yield f"From `python -m bench {name}`.{''.join(unusual)}\n"
+        unusual = [f" {key}: {x}." for key, x in run.machine.items() if usual.get(key) != x]
+        took = f", in {run.seconds:.0f} s" if run.seconds else ""
+        yield f"From `make bench ARGS={name}`{took}.{''.join(unusual)}\n"
 
 
 def pages(runs: dict[str, Run]) -> dict[Path, str]:

@@ -25,13 +25,13 @@ TITLES = {
 
 _VALUES = "core_tiny_call core_tanh_float32 core_sort function_fft".split()
 _GRADIENTS = """core_rosenbrock_hessian core_logistic_grad core_mixture_grad core_pair_forces
-    core_mesh_energy_grad loop_rk4_grad loop_kalman_grad loop_rnn_grad_float32
+    core_mesh_energy_grad loop_kalman_grad loop_rnn_grad_float32
     linalg_gaussian_process_grad core_mlp_step_float32""".split()
 _TORCH_ONLY = """core_tanh_third_derivative core_sliced_wasserstein_grad core_cumprod_render_grad
     core_prod_hvp core_pinn_fourth_order_grad""".split()
 #: What each uncompiled library can run as it is written. None has `.at` or a batched `while`, and
 #: autograd has no `vmap`, no derivative of `cumprod` or of a sort by rows, and none of `prod` at
-#: a zero.
+#: a zero. `loop_rk4_grad` is left out because one call of it takes them up to a minute.
 APPLIES = {
     "torch": {*_VALUES, *_GRADIENTS, *_TORCH_ONLY},
     "autograd": {*_GRADIENTS},

@@ -22,6 +22,8 @@ PACKAGES = "numpy scipy numba llvmlite jax jaxlib torch autograd".split()
 class Run:
     machine: dict[str, str]
     tables: list[Table]
+    #: How long it took to measure.
+    seconds: float | None = None
 
     def save(self, name: str) -> None:
         text = json.dumps(asdict(self), indent=1, ensure_ascii=False)
@@ -32,7 +34,7 @@ def recorded() -> dict[str, Run]:
     """The last recorded run of each measurement."""
     saved = {path.stem: json.loads(path.read_bytes()) for path in sorted(FOLDER.glob("*.json"))}
     return {
-        name: Run(run["machine"], [Table(**table) for table in run["tables"]])
+        name: Run(**run | {"tables": [Table(**table) for table in run["tables"]]})
         for name, run in saved.items()
     }
 

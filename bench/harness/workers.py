@@ -11,7 +11,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,8 +22,8 @@ import numpy as np
 from bench.harness import libraries
 from bench.harness.timing import median_seconds, require_agreement, seconds
 
-#: Lets the last process's threads stop spinning before the next one is timed.
-SETTLE_SECONDS = 0.15
+#: A process has settled once it has used next to no CPU for this long.
+QUIET_SECONDS = 0.01
 MEGABYTE = 1e6
 
 _state = SimpleNamespace()
@@ -40,7 +40,7 @@ class Worker:
         allowed = os.sched_getaffinity(0)
         os.sched_setaffinity(0, sorted(allowed)[:cores])
         try:
-            started = self._pool.submit(_start, library, self._cache.name, cores)
+            started = self.start(_start, library, self._cache.name, cores)
         finally:
             os.sched_setaffinity(0, allowed)
         started.result()
@@ -53,16 +53,29 @@ class Worker:
         self._cache.cleanup()
 
     def ask(self, function: Callable, *args: Any) -> Any:
-        time.sleep(SETTLE_SECONDS)
-        return self._pool.submit(function, *args).result()
+        return self.start(function, *args).result()
+
+    def start(self, function: Callable, *args: Any) -> Future:
+        return self._pool.submit(_then_settle, function, *args)
 
 
 def first_calls(workers: Sequence[Worker], workload: Callable) -> list[float]:
     """Each worker's seconds to its first result, which must agree with the first worker's."""
     calls = [worker.ask(first_call, workload) for worker in workers]
+    _require_one_result(workers, calls)
+    return [call.seconds for call in calls]
+
+
+def warm_up(workers: Sequence[Worker], workload: Callable) -> None:
+    """`first_calls` where their times are not wanted, so that they can be made side by side."""
+    started = [worker.start(first_call, workload) for worker in workers]
+    wait(started)
+    _require_one_result(workers, [call.result() for call in started])
+
+
+def _require_one_result(workers: Sequence[Worker], calls: Sequence[FirstCall]) -> None:
     for worker, call in zip(workers[1:], calls[1:]):
         require_agreement(call.leaves, calls[0].leaves, libraries.TITLES[worker.library])
-    return [call.seconds for call in calls]
 
 
 def take_turns(workers: Sequence[Worker], turns: int) -> list[float]:
@@ -105,8 +118,8 @@ def first_call(workload: Callable) -> FirstCall:
     if _state.library == "jax":
         # The method is several microseconds quicker than the function that walks a tree.
         single = isinstance(result, ft.Array)
-        wait = type(result).block_until_ready if single else ft.block_until_ready
-        _state.call = lambda: wait(compiled(*args))
+        block = type(result).block_until_ready if single else ft.block_until_ready
+        _state.call = lambda: block(compiled(*args))
     else:
         _state.call = lambda: compiled(*args)
     _state.bytes = sum(leaf.nbytes for leaf in [*ft.tree_util.tree_leaves(args), *leaves])
@@ -139,6 +152,17 @@ def memory_of_calls(workload: Callable) -> Memory:
         _state.ft.block_until_ready(compiled(*args))
     peak = _status("VmHWM")
     return Memory(max(earlier_peak, peak), peak - before)
+
+
+def _then_settle(function: Callable, *args: Any) -> Any:
+    """Answer once this process's threads stop spinning, since they would slow the next one."""
+    result = function(*args)
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(QUIET_SECONDS)
+        if time.process_time() - used < QUIET_SECONDS / 10:
+            break
+    return result
 
 
 def _start(library: str, cache: str, cores: int | None) -> None:

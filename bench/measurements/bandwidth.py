@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from bench.harness.tables import Table
-from bench.harness.workers import Worker, first_calls, plain_copy, take_turns
+from bench.harness.workers import Worker, plain_copy, take_turns, warm_up
 from bench.workloads import choose
 
 TURNS = 3
@@ -27,7 +27,7 @@ def measure(prefixes: Sequence[str]) -> Iterator[Table]:
     with Worker("functrans") as ours, Worker("jax") as theirs:
         for workload in workloads:
             with table.attempt(workload.__name__):
-                first_calls([ours, theirs], workload)
+                warm_up([ours, theirs], workload)
                 runs = take_turns([ours, theirs], TURNS)
                 copy = min(ours.ask(plain_copy) for _ in range(TURNS))
                 table.rows[workload.__name__] = [copy * 1e6, *(run / copy for run in runs)]

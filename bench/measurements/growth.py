@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from bench.harness.tables import Table
-from bench.harness.workers import Worker, first_calls, take_turns
+from bench.harness.workers import Worker, take_turns, warm_up
 from bench.workloads import choose
 
 TURNS = 2
@@ -30,8 +30,8 @@ def measure(prefixes: Sequence[str]) -> Iterator[Table]:
         workers = [stack.enter_context(Worker(name)) for name in ("functrans", "jax") * 2]
         for workload in workloads:
             with table.attempt(workload.__name__):
-                first_calls(workers[:2], workload)
-                first_calls(workers[2:], partial(workload, scale=10))
+                warm_up(workers[:2], workload)
+                warm_up(workers[2:], partial(workload, scale=10))
                 usual, jax_usual, large, jax_large = take_turns(workers, TURNS)
                 growths = [large / usual, jax_large / jax_usual, jax_large / large]
                 table.rows[workload.__name__] = [large * 1e6, jax_large * 1e6, *growths]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from bench.harness.tables import Table
 from bench.harness.workers import build_kernels, memory_in_new_process
@@ -24,9 +25,15 @@ def measure(prefixes: Sequence[str]) -> Iterator[Table]:
     columns = ["peak MB", "JAX peak MB", "peak ratio", "growth MB", "JAX growth MB"]
     table = Table("Memory", METHOD, columns, averaged=["peak ratio"], ratios=["peak ratio"])
     build_kernels(workloads)
-    for workload in workloads:
+    # Nothing is timed, so two processes may run at once.
+    with ThreadPoolExecutor(2) as pool:
+        pairs = [
+            [pool.submit(memory_in_new_process, name, workload) for name in ("functrans", "jax")]
+            for workload in workloads
+        ]
+    for workload, pair in zip(workloads, pairs):
         with table.attempt(workload.__name__):
-            ours, theirs = (memory_in_new_process(name, workload) for name in ("functrans", "jax"))
+            ours, theirs = (future.result() for future in pair)
             peaks = [ours.peak, theirs.peak, theirs.peak / ours.peak]
             table.rows[workload.__name__] = [*peaks, ours.growth, theirs.growth]
     yield table

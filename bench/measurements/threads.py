@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 from bench.harness.tables import Table
-from bench.harness.workers import Worker, first_calls, take_turns
+from bench.harness.workers import Worker, take_turns, warm_up
 from bench.workloads import choose
 
 TURNS = 2
@@ -42,7 +42,7 @@ def measure(prefixes: Sequence[str]) -> Iterator[Table]:
         ]
         for workload in workloads:
             with table.attempt(workload.__name__):
-                first_calls(workers, workload)
+                warm_up(workers, workload)
                 one, two, jax_one, jax_two = take_turns(workers, TURNS)
                 gains = [one / two, jax_one / jax_two, jax_one / one]
                 table.rows[workload.__name__] = [one * 1e6, two * 1e6, *gains]

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from bench.harness.libraries import APPLIES, TITLES
 from bench.harness.tables import Cell, Table
-from bench.harness.workers import Worker, first_calls, take_turns
+from bench.harness.workers import Worker, take_turns, warm_up
 from bench.workloads import choose
 
 TURNS = 2
@@ -16,7 +16,8 @@ METHOD = (
     "Each rival's time for a warm call over functrans's, so above 1 is a win. The rivals run the "
     "same source, uncompiled, with `scan` as a Python loop; PyTorch differentiates with "
     "`torch.func`. A blank is a workload that the rival cannot run as it is written, or one with "
-    'no derivative for autograd to take. "missing" is a rival that is not installed.'
+    'no derivative for autograd to take. "missing" is a rival that is not installed: `make bench` '
+    "leaves PyTorch to you, since its usual build takes several gigabytes."
 )
 
 
@@ -36,7 +37,7 @@ def measure(prefixes: Sequence[str]) -> Iterator[Table]:
             name = workload.__name__
             able = [worker for worker in installed if name in APPLIES[worker.library]]
             with table.attempt(name):
-                first_calls([ours, *able], workload)
+                warm_up([ours, *able], workload)
                 run, *runs = take_turns([ours, *able], TURNS)
                 cells: dict[str, Cell] = {
                     library: "missing" if name in names else None
