@@ -13,6 +13,7 @@ nav:
       - transforms.md
       - custom-derivatives.md
       - control-flow.md
+      - recipes.md
       - from-jax.md
       - interop.md
       - ecosystem.md

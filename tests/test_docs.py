@@ -13,6 +13,8 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 BLOCK = re.compile(r"^( *)```(?:python|py)\b.*?\n(.*?)^\1```", re.M | re.S)
 #: A page whose code runs a system program says so, as in `<!-- needs: dot -->`.
 NEEDS = re.compile(r"<!-- needs: (\S+) -->")
+#: A path from the top of the repository, in backticks.
+PATH = re.compile(r"`((?:\.ci|bench|docs|examples|functrans|primitives|tests|tools)/[\w./-]*)`")
 
 
 def script_of(page):
@@ -48,3 +50,9 @@ def test_a_wrong_example_fails_at_its_line(tmp_path):
     page = tmp_path / "wrong.md"
     page.write_text("```python\nx = 1\n```\n\n- An item\n\n  ```python\n  assert x == 2\n  ```\n")
     assert "line 8, in <module>\n    assert x == 2" in run_page(page, tmp_path).stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_paths_that_a_page_names_exist(page):
+    named = PATH.findall(page.read_text("utf-8"))
+    assert not [path for path in named if not (ROOT / path).exists()]
