@@ -107,6 +107,7 @@ _LOADED_ON_USE = (
     "optimizers",
     "random",
     "scipy",
+    "sparse",
     "test_util",
 )
 

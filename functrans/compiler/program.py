@@ -14,7 +14,7 @@ import numpy as np
 from functrans.compiler.emit.blocks import write_program
 from functrans.compiler.emit.routines import Failure
 from functrans.compiler.emit.splitting import split
-from functrans.compiler.runtime import native, shared
+from functrans.compiler.runtime import handles, native, shared
 from functrans.compiler.runtime.builtin import builtin, call_with, clean
 from functrans.compiler.runtime.cache import program_folder
 from functrans.compiler.schedule.expansion import expanded
@@ -117,7 +117,9 @@ class Program:
         It takes C-contiguous arrays, and Python numbers where `weak`. Given anything else, it
         returns NotImplemented. `call_with` converts such arguments.
         """
-        return builtin(self.library(), self.listing, self.block, self.consts, weak, single=single)
+        entry = builtin(self.library(), self.listing, self.block, self.consts, weak, single=single)
+        keeps = any(isinstance(owner, handles.Keeper) for _, owner in self.linked.values())
+        return handles.keeping(entry) if keeps else entry
 
 
 def _is_tiny_copy(step: Step) -> bool:

@@ -150,6 +150,10 @@ def as_operand(x: Any) -> Value:
         raise TypeError("a masked array would lose its mask. Pass x.filled(value) instead.")
     if hasattr(kind, "__jax_array__"):
         return as_operand(x.__jax_array__())
+    if kind.__module__.startswith("scipy.sparse") and hasattr(x, "nnz"):
+        raise TypeError(
+            f"a {kind.__name__} is no array. Convert it with functrans.sparse.from_scipy."
+        )
     if not is_array_like(x):
         raise TypeError(f"expected an array or a number, but got {kind.__name__}: {x!r:.60}")
     array = np.asarray(x)

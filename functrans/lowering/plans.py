@@ -90,6 +90,19 @@ class Updates:
 
 
 @dataclass(frozen=True)
+class Blocks:
+    """Every array is `(outer, length, inner)`, with a length of its own, or is a shared scalar.
+
+    A result reads only along the middle axis: all of it, or with a `direction` of 1 or -1, only
+    from the first or the last element up to its own.
+    """
+
+    outer: int = 1
+    inner: int = 1
+    direction: int = 0
+
+
+@dataclass(frozen=True)
 class Routine:
     """Native code on whole C-contiguous arrays."""
 
@@ -101,6 +114,8 @@ class Routine:
     scratch: Sequence[ArrayType] = ()
     #: Maps an output to the operand that it starts as. That input's address is the output's.
     reuses: Mapping[int, int] = field(default_factory=dict)
+    #: What each result reads, as blocks or as a plan of the same result. By default, everything.
+    reads: Blocks | Plan = Blocks()
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,8 @@ _PACKAGES = {
     "pandas": "A pandas Series or DataFrame cannot hold traced values. Take its array first: "
     "write p * series.to_numpy() for p * series.",
     "matplotlib": "Return the array from the transformed function, and plot it outside.",
-    "scipy.sparse": "SciPy's sparse matrices do not take traced values. Write "
-    "matrix.toarray() @ x, or keep the entries in arrays.",
+    "scipy.sparse": "SciPy's sparse matrices do not take traced values. Convert one with "
+    "functrans.sparse.from_scipy, or make one with functrans.sparse.from_triplets.",
     "numpy.polynomial": "Write jnp.polyval(coefficients[::-1], x).",
 }
 _LIBRARIES = ("functrans", "numpy", "scipy", "pandas", "matplotlib")

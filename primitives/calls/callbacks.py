@@ -75,15 +75,25 @@ class Callback(Opaque):
             return self.function(self.out_types, *(freeze(x.copy()) for x in operands))
 
     def lower(self, *operands: Operand) -> Plan:
-        count, types = len(operands), [*map(type_of, operands), *self.out_types]
-        Words = ctypes.c_void_p * len(types)
-
-        def call(words: int) -> None:
-            arrays = [*map(_array_at, Words.from_address(words), types)]
-            for output, result in zip(arrays[count:], self.evaluate(*arrays[:count])):
-                output[...] = result
-
+        call = in_python(self.evaluate, [*map(type_of, operands)], self.out_types)
         return Routine(lambda emitter, ins, outs: emitter.call_python(call, ins + outs), _WORK)
+
+
+def in_python(
+    function: Callable[..., Sequence[np.ndarray]],
+    in_types: Sequence[ArrayType],
+    out_types: Sequence[ArrayType],
+) -> Callable[[int], None]:
+    """`function` for `Emitter.call_python`. It sees the program's memory, and must not keep it."""
+    count, types = len(in_types), [*in_types, *out_types]
+    Words = ctypes.c_void_p * len(types)
+
+    def call(words: int) -> None:
+        arrays = [*map(_array_at, Words.from_address(words), types)]
+        for output, result in zip(arrays[count:], function(*arrays[:count])):
+            output[...] = result
+
+    return call
 
 
 def _array_at(address: int | None, type_: ArrayType) -> np.ndarray:

@@ -1,11 +1,12 @@
-"""The Numba kernels behind tanh, sorting and cumprod. Internal: primitives launch them.
+"""The Numba kernels behind tanh, sorting, cumprod and sparse matrices. Internal.
 
 Each function here describes a launch on arrays that are C-contiguous and not empty. The symbol
 "kernel:MODULE.FACTORY:ARGUMENTS" is built when it is first resolved, so nothing loads Numba
 until then.
 
-`maps`, `scans`, `sorting`, `selection`, `quicksort` and `matrices` hold the factories, `vectors`
-the quicksort's SIMD steps, `building` the bridge to Numba, and `loading` the cache.
+`maps`, `scans`, `sorting`, `selection`, `quicksort`, `matrices`, `sparse` and `graphs` hold the
+factories, `vectors` the quicksort's SIMD steps, `building` the bridge to Numba, and `loading` the
+cache.
 """
 
 import numpy as np
@@ -15,12 +16,25 @@ from functrans.compiler.runtime.symbols import resolver
 from functrans.lowering.tasks import Launch, Task
 from functrans.transforms.primitives.sums import accumulator
 
-__all__ = ["argsort", "cumulative", "elementwise", "greatest", "ranked", "recurrence", "sort"]
+__all__ = [
+    "argsort",
+    "colour",
+    "cumulative",
+    "elementwise",
+    "greatest",
+    "ranked",
+    "reach",
+    "recurrence",
+    "sort",
+    "sparse_product",
+]
 
 #: The elements in one unit of elementwise work.
 CHUNK = 1024
 #: The chains in one unit of a scan, along the last axis and along any other.
 ROWS, COLUMNS = 4, 512
+#: The rows in one unit of a sparse product.
+SPARSE_ROWS = 256
 #: Rows up to this long are sorted by comparing every pair.
 SHORT_ROW = 16
 #: The size of the record that scratch holds for each piece of a row being sorted.
@@ -135,3 +149,33 @@ def greatest(dtype: DTypeLike, outer: int, length: int, count: int) -> Launch:
     capacity = min(2 * count + 2 * STRETCH, length)
     task = Task(symbol, outer, outer * (length // 2 + 20 * capacity))
     return Launch((task,), (length, count, capacity), 3 * 8 * outer * capacity)
+
+
+def sparse_product(
+    dtype: DTypeLike, count: int, m: int, n: int, nnz: int, width: int, transposed: bool
+) -> Launch:
+    """`count` matrices of `m` by `n`, or their transposes, each times `width` columns."""
+    name = "transposed_product" if transposed else "product"
+    units = count if transposed else count * -(-m // SPARSE_ROWS)
+    task = Task(f"kernel:sparse.{name}:{_code(dtype, 'fc')}", units, count * (nnz + m) * width)
+    return Launch((task,), (m, n, nnz, width))
+
+
+def reach(nodes: int, wanted: int, sources: int, room: int, budget: int) -> Launch:
+    """The sources that each wanted node of a graph with no cycle reaches.
+
+    The inputs are the graph, the wanted nodes, a pool with `room`, and where each node's set begins
+    in the pool and its size, which is -1 until it is known. It writes to the last three. The result
+    is 0 if the room ran out, or it has read more than `budget` members of sets.
+    """
+    task = Task("kernel:graphs.reach", 1, nodes)
+    return Launch((task,), (nodes, wanted, sources, room, budget), 16 * nodes)
+
+
+def colour(m: int, n: int, count: int, symmetric: bool) -> Launch:
+    """A colour for each of `n` columns, given their rows and then an order of `count` of them.
+
+    Two columns share a colour only if they share no row or, if `symmetric`, only rows whose own
+    columns have earlier colours. Columns that are left out get -1. The order is overwritten.
+    """
+    return Launch((Task("kernel:graphs.colour", 1, n),), (m, n, count, int(symmetric)), 8 * m)

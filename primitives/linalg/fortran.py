@@ -19,7 +19,7 @@ from functrans.core.primitive import Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value
 from functrans.lowering.emitter import Emitter, Pointer, Stack
-from functrans.lowering.plans import Operand, Plan, Routine
+from functrans.lowering.plans import Blocks, Operand, Plan, Routine
 from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.linalg.matrices import largest, only, swap, valid
 from functrans.transforms.primitives.reshaping import Transpose, reshape
@@ -180,4 +180,4 @@ class Fortran(Primitive):
                 emitter.fortran(library, name, operands[0].dtype, *arguments)
 
         reuses = {out: [*given].index(k) for out, k in enumerate(results) if k in given}
-        return Routine(emit, count * self._work, [*spare.values()], reuses)
+        return Routine(emit, count * self._work, [*spare.values()], reuses, Blocks(count))

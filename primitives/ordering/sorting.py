@@ -70,7 +70,7 @@ class Ranked(Launched):
             raise TypeError(f"{self.name}: the ranks {ranks} do not fit {x}")
         return ArrayType(x.shape, INDEX) if self.whole else ranks
 
-    def kernel(self, x: ArrayType) -> Launch:
+    def kernel(self, x: ArrayType, ranks: ArrayType) -> Launch:
         return kernels.ranked(x.dtype, x.size // x.shape[-1], x.shape[-1], self.count, self.whole)
 
     def batch(self, size: int, x: Value, ranks: Value) -> Value:

@@ -231,4 +231,6 @@ class Gemm(Primitive):
                 operands = (right, b.shape[2], left, a.shape[2], zero, out, n)
                 emitter.fortran("blas", "gemm", a.dtype, *flips, n, m, k, one, *operands)
 
-        return Routine(emit, work=count * m * k * n / 16)
+        labels = (0, 2, 1) if self.flip_a else (0, 1, 2), (0, 3, 2) if self.flip_b else (0, 2, 3)
+        formula = Contract(*labels, (0, 1, 3)).lower(a, b)
+        return Routine(emit, work=count * m * k * n / 16, reads=formula)

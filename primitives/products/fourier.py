@@ -15,7 +15,7 @@ import numpy as np
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped
 from functrans.core.types import ArrayType, Value, type_of
 from functrans.lowering.emitter import Emitter, Pointer, Stack
-from functrans.lowering.plans import Operand, Plan, Routine
+from functrans.lowering.plans import Blocks, Operand, Plan, Routine
 from functrans.lowering.scalar import part_dtype
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise.arithmetic import conj
@@ -74,7 +74,7 @@ class _Transform(LinearPrimitive):
             with shared as (task, pointers, count):
                 task.gufunc(f"{_LOOPS}.{self.loop}", types, pointers, [count, *lengths], steps)
 
-        return Routine(emit, work)
+        return Routine(emit, work, reads=Blocks(outer, inner))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
 from functrans.core.types import ArrayType, Shape, Value
+from functrans.lowering.plans import Blocks, Operand
 from functrans.lowering.tasks import Launch
 from functrans.primitives import kernels
 from functrans.primitives.kernels.launched import Launched
@@ -22,8 +23,17 @@ def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
 
 
+class _Running(Launched):
+    axis: int
+    reverse: bool
+
+    def reads(self, x: Operand, *others: Operand) -> Blocks:
+        outer, _, inner = _around(x.shape, self.axis)
+        return Blocks(outer, inner, -1 if self.reverse else 1)
+
+
 @dataclass(frozen=True)
-class Cumulative(Launched):
+class Cumulative(_Running):
     """The running "add", "mul", "max" or "min". An `exclusive` one leaves out its own element."""
 
     combine: str
@@ -71,7 +81,7 @@ class Cumulative(Launched):
 
 
 @dataclass(frozen=True)
-class Recurrence(Launched):
+class Recurrence(_Running):
     """`h[i] = a[i] h[i-1] + b[i]`. Its derivative and its transpose are recurrences too."""
 
     axis: int
@@ -83,7 +93,7 @@ class Recurrence(Launched):
             raise TypeError(f"recurrence: the coefficients are {a} and {b}")
         return b
 
-    def kernel(self, a: ArrayType) -> Launch:
+    def kernel(self, a: ArrayType, b: ArrayType) -> Launch:
         return kernels.recurrence(a.dtype, *_around(a.shape, self.axis), self.reverse)
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:

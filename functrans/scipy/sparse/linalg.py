@@ -18,6 +18,7 @@ from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
+import scipy.sparse
 
 import functrans.numpy as jnp
 from functrans.api.control.loops import while_loop
@@ -31,6 +32,7 @@ from functrans.numpy.linalg.arguments import floats, square
 from functrans.primitives.calls.checks import Check
 from functrans.primitives.linalg.triangular import TriangularSolve
 from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.sparse.matrix import Matrix, from_scipy
 
 __all__ = ["bicgstab", "cg", "gmres"]
 
@@ -94,7 +96,8 @@ def _solve(
 ) -> tuple[Tree, None]:
     if on_failure not in get_args(OnFailure):
         raise ValueError(f"{name}: on_failure is 'ignore', 'nan' or 'raise', not {on_failure!r}")
-    space = _Space(name, b, A, M)
+    A, M = (from_scipy(x) if scipy.sparse.issparse(x) else x for x in (A, M))
+    space = _Space(name, b, *(x.data if isinstance(x, Matrix) else x for x in (A, M)))
     load, precondition = space.flat(b, "b"), space.operator(M, "M")
     guess = jnp.zeros_like(load) if x0 is None else space.flat(x0, "x0")
     given, limit = stop_gradient(load), 10 * load.size if maxiter is None else maxiter
