@@ -92,6 +92,10 @@ class Point:
         aux = [arrays.pop(0) if x is None else x for x in self._aux]
         return result, *rest, *([self._aux_structure.unflatten(aux)] if self.has_aux else [])
 
+    def tangents(self, what: str, given: Tree) -> list[Value]:
+        """The leaves of a tree like the arguments, with None for those of integers."""
+        return _derivative_leaves(what, given, self.in_structure, self.inputs)
+
     def push(self, tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         slopes = [*(None for _ in self.staged.consts), *tangents]
         outputs, slopes = forward.jvp(self.staged.jaxpr, self.staged.operands(self.inputs), slopes)
@@ -123,7 +127,7 @@ class Point:
                 )
 
 
-def derivative_leaves(
+def _derivative_leaves(
     what: str, given: Tree, structure: TreeDef, types: Sequence[Value], kinds: str = "fc"
 ) -> list[Value]:
     """Tangents or cotangents, checked against `types`. Only those of these `kinds` are read."""
@@ -147,8 +151,7 @@ def jvp(
             "jvp takes the primals and the tangents as tuples, such as jvp(f, (x,), (t,))"
         )
     point = Point("jvp", fun, primals, has_aux=has_aux)
-    slopes = derivative_leaves("jvp: tangents", tuple(tangents), point.in_structure, point.inputs)
-    outputs, slopes = point.push(slopes)
+    outputs, slopes = point.push(point.tangents("jvp: tangents", tuple(tangents)))
     return point.answer(outputs, results(point.out_structure, slopes))
 
 
@@ -165,7 +168,7 @@ def linearize(fun: Callable[..., Any], *primals: Tree, has_aux: bool = False) ->
 
     def push(residuals: Sequence[Value], *tangents: Tree) -> Tree:
         inputs = linear.invars[len(residuals) :]
-        slopes = derivative_leaves("linearize: tangents", tangents, in_structure, inputs)
+        slopes = _derivative_leaves("linearize: tangents", tangents, in_structure, inputs)
         operands = [*map(adopt, residuals), *map(masks.instantiated, slopes, inputs)]
         return results(out_structure, inline(linear, operands))
 
@@ -184,7 +187,7 @@ def pullback(point: Point) -> tuple[list[Value], Callable[[Tree], Tree]]:
     jaxpr, in_structure, out_structure = linear.jaxpr, point.in_structure, point.out_structure
 
     def pull(residuals: Sequence[Value], cotangent: Tree) -> Tree:
-        arriving = derivative_leaves("vjp: cotangent", cotangent, out_structure, jaxpr.outvars)
+        arriving = _derivative_leaves("vjp: cotangent", cotangent, out_structure, jaxpr.outvars)
         leaving = reverse.pull_back(ClosedJaxpr(jaxpr, list(residuals)), arriving)
         return results(
             in_structure, map(masks.instantiated, leaving, jaxpr.invars[len(residuals) :])
@@ -210,7 +213,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Tree) -> Callable[[Tree]
 
     def transposed(cotangent: Tree) -> Tree:
         what = "linear_transpose: cotangent"
-        arriving = derivative_leaves(what, cotangent, staged.structure, jaxpr.outvars, kinds)
+        arriving = _derivative_leaves(what, cotangent, staged.structure, jaxpr.outvars, kinds)
         leaving = reverse.transpose(jaxpr, staged.operands(inputs), arriving)
         return results(
             structure, map(masks.instantiated, cut(leaving, len(staged.consts))[1], inputs)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from functrans.api.derivatives import Point, derivative_leaves
+from functrans.api.derivatives import Point
 from functrans.api.staging import Subject, results
 from functrans.api.transformed import transformation
 from functrans.core.errors import DifferentiationError
@@ -144,7 +144,7 @@ def jet(
         _require_factorial(point.subject, basis.order)
     factors = [float(math.factorial(k * factorial_scaled)) for k in range(basis.order + 1)]
     by_degree = [
-        derivative_leaves(f"jet: term {k} of the series", terms, point.in_structure, point.inputs)
+        point.tangents(f"jet: term {k} of the series", terms)
         for k, terms in enumerate(zip(*series))
     ]
 
