@@ -10,7 +10,12 @@ from matplotlib.image import imread
 EXAMPLES = sorted(x for x in Path(__file__).parents[1].glob("examples/*.py") if x.stem != "demo")
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.stem)
+def case_of(example):
+    needs = [pytest.mark.needs("cc")] * example.with_suffix(".c").exists()
+    return pytest.param(example, id=example.stem, marks=needs)
+
+
+@pytest.mark.parametrize("example", [*map(case_of, EXAMPLES)])
 def test_the_example_runs(example, tmp_path, monkeypatch):
     plot = tmp_path / "plot.png"
     monkeypatch.setattr(sys, "argv", [str(example), str(plot)])
