@@ -8,13 +8,16 @@ BIN := $(VENV)/bin
 # Packages are installed without bytecode, so each new process would compile NumPy and SciPy again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs bench fuzz clean
+.PHONY: demo test test-arm lint docs bench fuzz clean
 
 demo: $(VENV)/has-examples
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest --numprocesses logical --dist worksteal $(ARGS)
+
+test-arm: $(VENV)/has-test build/arm/bin/python
+	sh tests/arm/run.sh build/arm $(BIN)/python $(ARGS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -36,6 +39,9 @@ clean:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+build/arm/bin/python: pyproject.toml tests/arm/setup.sh | $(BIN)/pip
+	sh tests/arm/setup.sh build/arm $(BIN)/python
 
 # Each target installs only the extra that it needs.
 $(VENV)/has-%: pyproject.toml | $(BIN)/pip
