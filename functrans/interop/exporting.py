@@ -13,6 +13,7 @@ from functrans.compiler.freestanding import entry, linking, targets
 from functrans.compiler.program import Program
 from functrans.compiler.runtime import native
 from functrans.core import tree
+from functrans.core.errors import describe
 from functrans.interop.header import Parameter, check_name, header_text
 from functrans.primitives.kernels import loading
 
@@ -71,7 +72,7 @@ def to_c(
         *_needs(linked.routines),
     ]
     size = entry.workspace_bytes(program)
-    header = header_text(name, f"Written by functrans: {subject}.", parameters, size, about)
+    header = header_text(name, f"Written by functrans from {describe(f)}.", parameters, size, about)
     _write_together(folder, {f"{name}.o": code, f"{name}.h": header.encode()})
     return Exported(folder / f"{name}.o", folder / f"{name}.h", size, flags)
 

@@ -58,7 +58,7 @@ def _identifiers(places: Sequence[str], taken: set[str]) -> list[str]:
     """`params['w'][0]` becomes `params_w_0`."""
     names = []
     for place in places:
-        stem = "_".join(re.findall(r"[A-Za-z0-9]+", place))[:60]
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", place.replace("<flat index ", "")))[:60]
         stem = stem if stem[:1].isalpha() else f"x{stem}"
         name, number = stem, 1
         while name in taken or _RESERVED.fullmatch(name):

@@ -13,22 +13,22 @@ import numpy as np
 from functrans.lowering.scalar import part_dtype
 from functrans.primitives.kernels.building import Kernel, Pointer, helper, pointer, reordering
 
-_INT, _LETTER = np.dtype(np.int32), np.dtype(np.uint8)
+INT, _LETTER = np.dtype(np.int32), np.dtype(np.uint8)
 _UPPER, _LEFT, _PLAIN, _UNIT = b"ULNU"
 
 
 @helper
-def _integer(words: Pointer, position: int) -> int:
-    return pointer(words[position], _INT, 0)[0] + 0  # The sum is an int64.
+def integer(words: Pointer, position: int) -> int:
+    return pointer(words[position], INT, 0)[0] + 0  # The sum is an int64.
 
 
 @helper
-def _is(words: Pointer, position: int, letter: int) -> bool:
+def is_letter(words: Pointer, position: int, letter: int) -> bool:
     return pointer(words[position], _LETTER, 0)[0] == letter
 
 
 @reordering
-def _inner(x: Pointer, i: int, y: Pointer, j: int, count: int, total: Any) -> Any:
+def inner(x: Pointer, i: int, y: Pointer, j: int, count: int, total: Any) -> Any:
     """`total`, plus the products of `x[i:]`, conjugated, with `y[j:]`."""
     for k in range(count):
         total += x[i + k].conjugate() * y[j + k]
@@ -36,7 +36,7 @@ def _inner(x: Pointer, i: int, y: Pointer, j: int, count: int, total: Any) -> An
 
 
 @helper
-def _subtract(y: Pointer, j: int, factor: Any, x: Pointer, i: int, count: int) -> None:
+def subtract(y: Pointer, j: int, factor: Any, x: Pointer, i: int, count: int) -> None:
     for k in range(count):
         y[j + k] -= factor * x[i + k]
 
@@ -60,8 +60,8 @@ def getrf(code: str) -> Kernel:
     dtype, divide = np.dtype(code), _divider(np.dtype(code))
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        m, n, lead = _integer(words, 0), _integer(words, 1), _integer(words, 3)
-        a, pivots, info = pointer(words[2], dtype, 0), pointer(words[4], _INT, 0), 0
+        m, n, lead = integer(words, 0), integer(words, 1), integer(words, 3)
+        a, pivots, info = pointer(words[2], dtype, 0), pointer(words[4], INT, 0), 0
         for k in range(min(m, n)):
             column, best, row = k * lead, -1.0, k
             for i in range(k, m):
@@ -78,8 +78,8 @@ def getrf(code: str) -> Kernel:
             elif info == 0:
                 info = k + 1
             for j in range(k + 1, n):
-                _subtract(a, j * lead + k + 1, a[j * lead + k], a, column + k + 1, m - k - 1)
-        pointer(words[5], _INT, 0)[0] = info
+                subtract(a, j * lead + k + 1, a[j * lead + k], a, column + k + 1, m - k - 1)
+        pointer(words[5], INT, 0)[0] = info
         return 1
 
     return task
@@ -90,11 +90,11 @@ def laswp(code: str) -> Kernel:
     dtype = np.dtype(code)
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        first, last, pivots = _integer(words, 3), _integer(words, 4), pointer(words[5], _INT, 0)
-        for column in range(_integer(words, 0)):
-            a = pointer(words[1], dtype, column * _integer(words, 2))
+        first, last, pivots = integer(words, 3), integer(words, 4), pointer(words[5], INT, 0)
+        for column in range(integer(words, 0)):
+            a = pointer(words[1], dtype, column * integer(words, 2))
             for turn in range(last - first + 1):
-                i = (first + turn if _integer(words, 6) > 0 else last - turn) - 1
+                i = (first + turn if integer(words, 6) > 0 else last - turn) - 1
                 a[i], a[pivots[i] - 1] = a[pivots[i] - 1], a[i]
         return 1
 
@@ -107,20 +107,20 @@ def potrf(code: str) -> Kernel:
     zero = dtype.type(0)
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        n, lead = _integer(words, 1), _integer(words, 3)
-        a, info = pointer(words[2], dtype, 0), pointer(words[4], _INT, 0)
+        n, lead = integer(words, 1), integer(words, 3)
+        a, info = pointer(words[2], dtype, 0), pointer(words[4], INT, 0)
         info[0] = 0
         for k in range(n):
             column = k * lead
-            square = a[column + k].real - _inner(a, column, a, column, k, zero).real
+            square = a[column + k].real - inner(a, column, a, column, k, zero).real
             if not square > 0:
                 info[0] = k + 1
                 break
             a[column + k] = root = math.sqrt(square)
             for j in range(k + 1, n):
-                rest = a[j * lead + k] - _inner(a, column, a, j * lead, k, zero)
+                rest = a[j * lead + k] - inner(a, column, a, j * lead, k, zero)
                 a[j * lead + k] = divide(rest, root)
-        return _is(words, 0, _UPPER)
+        return is_letter(words, 0, _UPPER)
 
     return task
 
@@ -131,19 +131,22 @@ def _triangular(solves: bool, on_matrix: bool, code: str) -> Kernel:
     letters = int(on_matrix)
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        is_plain, is_unit = _is(words, letters + 1, _PLAIN), _is(words, letters + 2, _UNIT)
+        is_plain, is_unit = (
+            is_letter(words, letters + 1, _PLAIN),
+            is_letter(words, letters + 2, _UNIT),
+        )
         # There are `count` vectors of `n` elements, with these steps between elements and vectors.
         if not on_matrix:
-            n, count, step, apart, at = _integer(words, 3), 1, _integer(words, 7), 0, 4
-        elif _is(words, 0, _LEFT):
-            n, count, at = _integer(words, 4), _integer(words, 5), 7
-            step, apart = 1, _integer(words, 10)
+            n, count, step, apart, at = integer(words, 3), 1, integer(words, 7), 0, 4
+        elif is_letter(words, 0, _LEFT):
+            n, count, at = integer(words, 4), integer(words, 5), 7
+            step, apart = 1, integer(words, 10)
         else:
-            n, count, at = _integer(words, 5), _integer(words, 4), 7
-            step, apart, is_plain = _integer(words, 10), 1, not is_plain
+            n, count, at = integer(words, 5), integer(words, 4), 7
+            step, apart, is_plain = integer(words, 10), 1, not is_plain
         a, b = pointer(words[at], dtype, 0), pointer(words[at + 2], dtype, 0)
-        down, across = (1, _integer(words, at + 1)) if is_plain else (_integer(words, at + 1), 1)
-        is_upper = _is(words, letters, _UPPER) == is_plain
+        down, across = (1, integer(words, at + 1)) if is_plain else (integer(words, at + 1), 1)
+        is_upper = is_letter(words, letters, _UPPER) == is_plain
         # Column k of the triangle links element k of each vector with those above it, or below.
         for turn in range(n):
             k = n - 1 - turn if is_upper == solves else turn
@@ -155,7 +158,7 @@ def _triangular(solves: bool, on_matrix: bool, code: str) -> Kernel:
             if count > 1 and apart == 1:
                 for i in range(first, stop):
                     entry = a[i * down + k * across]
-                    _subtract(b, i * step, entry if solves else -entry, b, k * step, count)
+                    subtract(b, i * step, entry if solves else -entry, b, k * step, count)
             else:
                 for v in range(count):
                     x = b[k * step + v * apart] if solves else -b[k * step + v * apart]
@@ -179,9 +182,9 @@ def _reflect(a: Pointer, lead: int, m: int, n: int, k: int, scale: Any, zero: An
     below, count = k * lead + k + 1, m - k - 1
     for j in range(k + 1, n):
         top = j * lead + k
-        share = scale * (a[top] + _inner(a, below, a, top + 1, count, zero))
+        share = scale * (a[top] + inner(a, below, a, top + 1, count, zero))
         a[top] -= share
-        _subtract(a, top + 1, share, a, below, count)
+        subtract(a, top + 1, share, a, below, count)
 
 
 def geqrf(code: str) -> Kernel:
@@ -189,7 +192,7 @@ def geqrf(code: str) -> Kernel:
     zero, nothing = dtype.type(0), part_dtype(dtype).type(0)
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        m, n, lead = _integer(words, 0), _integer(words, 1), _integer(words, 3)
+        m, n, lead = integer(words, 0), integer(words, 1), integer(words, 3)
         a, scales = pointer(words[2], dtype, 0), pointer(words[4], dtype, 0)
         for k in range(min(m, n)):
             column = pointer(a, dtype, k * lead)
@@ -209,7 +212,7 @@ def geqrf(code: str) -> Kernel:
                 for i in range(k + 1, m):
                     column[i] = divide(column[i], head - image)
                 _reflect(a, lead, m, n, k, scales[k].conjugate(), zero)
-        pointer(words[7], _INT, 0)[0] = 0
+        pointer(words[7], INT, 0)[0] = 0
         return 1
 
     return task
@@ -220,17 +223,17 @@ def orgqr(code: str) -> Kernel:
     zero = dtype.type(0)
 
     def task(words: Pointer, begin: int, end: int) -> int:
-        m, n, lead = _integer(words, 0), _integer(words, 1), _integer(words, 4)
+        m, n, lead = integer(words, 0), integer(words, 1), integer(words, 4)
         a, scales = pointer(words[3], dtype, 0), pointer(words[5], dtype, 0)
         for k in range(n - 1, -1, -1):
-            column, is_given = pointer(a, dtype, k * lead), k < _integer(words, 2)
+            column, is_given = pointer(a, dtype, k * lead), k < integer(words, 2)
             scale = scales[k] if is_given else zero
             if is_given:
                 _reflect(a, lead, m, n, k, scale, zero)
             for i in range(m):
                 column[i] = -scale * column[i] if is_given and i > k else zero
             column[k] = 1 - scale
-        pointer(words[8], _INT, 0)[0] = 0
+        pointer(words[8], INT, 0)[0] = 0
         return 1
 
     return task

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import subprocess
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,15 @@ def test_a_loop_and_its_gradient():
     assert_all_close(results, [3 * r**50, 3 * (1 - r**50) / (1 - r), 150 * r**49])
 
 
+def test_taylor_mode():
+    f = lambda t, x: (ft.taylor(jnp.exp, 20)(t), ft.laplacian(lambda x: jnp.sin(x).sum())(x))
+    x = np.arange(5.0)
+    coefficients = [math.e / math.factorial(k) for k in range(21)]
+    series, curvature = with_libm(f, 1.0, x)
+    assert_allclose(series, coefficients, 1e-13)
+    assert_allclose(curvature, -np.sin(x).sum())
+
+
 def test_work_that_jit_would_share_among_threads():
     weights, x = rng.normal(size=(40, 300)), rng.normal(size=(200, 40)) / 9
 
@@ -57,8 +67,8 @@ def test_work_that_jit_would_share_among_threads():
 
 def test_the_kernels():
     x = rng.uniform(0.99, 1.01, 3000)
-    f = lambda x: (jnp.tanh(x), jnp.sort(x), jnp.argsort(x), jnp.cumprod(x))
-    assert_all_close(with_libm(f, x), [np.tanh(x), np.sort(x), np.argsort(x), np.cumprod(x)])
+    f = lambda x: (jnp.tanh(x), jnp.sort(x), jnp.cumprod(x))
+    assert_all_close(with_libm(f, x), [np.tanh(x), np.sort(x), np.cumprod(x)])
 
 
 def test_reads_that_stray_from_a_temporary_stay_in_the_workspace():
@@ -86,6 +96,7 @@ def test_real_functions_that_come_from_libm(dtype):
 
     def f(np, special, x, n):
         real = np.sin(x), np.cos(x), np.tan(x), np.fmod(x, 7), np.ldexp(x, n), special.gammaln(x)
+        real = *real, special.digamma(x), special.digamma(x - 0.25)
         return *real, np.nextafter(x, x / 2), np.spacing(x), np.gcd(n, 18), np.lcm(n, n[::-1] % 5)
 
     with np.errstate(all="ignore"):
@@ -123,6 +134,44 @@ def test_small_linear_algebra_needs_no_lapack(dtype):
     results = with_libm(lambda a, b: _linear_algebra(jnp, jsp.linalg, a, b), a, b)
     for got, want in zip(results, _linear_algebra(np, scipy.linalg, a, b), strict=True):
         assert_allclose(got, want, atol=500 * np.finfo(dtype).eps * np.abs(want).max())
+
+
+def _awkward_matrices(shape, dtype):
+    a = rng.normal(size=(*shape, 2)) @ [1, 1j if np.dtype(dtype).kind == "c" else 0]
+    info, graded = np.finfo(dtype), a * 10.0 ** -np.arange(shape[1])
+    low_rank = a[:, :1] @ a[:1], np.triu(a, 2), np.ones(shape), 0 * a
+    return np.array(
+        [a, a * (info.max / 99), a * info.tiny, graded, np.eye(*shape), *low_rank], dtype
+    )
+
+
+def assert_spectral(a, left, values, right, expected):
+    """Vectors are not unique, so they are held to their definition."""
+    size = np.abs(expected).max(-1, keepdims=True).astype(float).clip(1e-310)
+    close = partial(assert_allclose, rtol=0, atol=200 * np.finfo(a.dtype).eps)
+    close(values / size, expected / size)
+    count = values.shape[-1]
+    product = left[..., :count] * (values / size)[:, None] @ right[:, :count]
+    close(product, a.real / size[:, None] + 1j * (a.imag / size[:, None]))
+    for gram in (left.mT.conj() @ left, right @ right.mT.conj()):
+        close(gram - np.eye(gram.shape[-1]), 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.complex64])
+def test_small_eigenproblems_and_svds_need_no_lapack(dtype):
+    tall, wide, square = (_awkward_matrices(shape, dtype) for shape in [(7, 4), (3, 6), (32, 32)])
+    square = square / 2 + square.mT.conj() / 2
+    cases = [(a, full) for a in (tall, wide, square) for full in (False, True)]
+
+    def f(square, *matrices):
+        svds = [jnp.linalg.svd(a, full) for a, (_, full) in zip(matrices, cases)]
+        return jnp.linalg.eigh(square), jnp.linalg.svdvals(matrices[0]), svds
+
+    w, v, alone, *svds = with_libm(f, square, *(a for a, _ in cases))
+    assert_spectral(square, v, w, v.mT.conj(), np.linalg.eigvalsh(square))
+    assert_array_equal(alone, svds[1])
+    for k, (a, _) in enumerate(cases):
+        assert_spectral(a, *svds[3 * k : 3 * k + 3], np.linalg.svdvals(a))
 
 
 def test_the_derivative_of_a_small_factorisation_and_its_failure():

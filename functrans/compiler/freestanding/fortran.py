@@ -13,23 +13,28 @@ BUILT_IN_ORDER = 32
 
 #: Our kernels, each with the positions of the arguments that are its matrix's sizes.
 _KERNELS = {
-    "getrf": (0, 1),
-    "potrf": (1,),
-    "geqrf": (0, 1),
-    "orgqr": (0, 1),
-    "ungqr": (0, 1),
-    "laswp": (),
-    "trsv": (3,),
-    "trmv": (3,),
-    "trsm": (8,),
-    "trmm": (8,),
+    "matrices.getrf": (0, 1),
+    "matrices.potrf": (1,),
+    "matrices.geqrf": (0, 1),
+    "matrices.orgqr": (0, 1),
+    "matrices.ungqr": (0, 1),
+    "matrices.laswp": (),
+    "matrices.trsv": (3,),
+    "matrices.trmv": (3,),
+    "matrices.trsm": (8,),
+    "matrices.trmm": (8,),
+    "spectra.syevd": (2,),
+    "spectra.heevd": (2,),
+    "spectra.gesdd": (1, 2),
+    "spectra.gesvd": (2, 3),
 }
+_BY_ROUTINE = {path.partition(".")[2]: path for path in _KERNELS}
 _DTYPES = {"s": "f", "d": "d", "c": "F", "z": "D"}
 
 
 def is_built_in(routine: str, *arguments: str) -> bool:
-    sizes = _KERNELS.get(routine[1:])
-    return sizes is not None and all(int(arguments[k]) <= BUILT_IN_ORDER for k in sizes)
+    path = _BY_ROUTINE.get(routine[1:])
+    return path is not None and all(int(arguments[k]) <= BUILT_IN_ORDER for k in _KERNELS[path])
 
 
 def write_call(f: Function, routine: str, *arguments: str) -> str:
@@ -37,7 +42,7 @@ def write_call(f: Function, routine: str, *arguments: str) -> str:
     pointers = [f"%p{position}" for position in range(len(arguments))]
     parameters = [f"ptr {pointer}" for pointer in pointers]
     if is_built_in(routine, *arguments):
-        kernel = f"kernel:matrices.{routine[1:]}:{_DTYPES[routine[0]]}"
+        kernel = f"kernel:{_BY_ROUTINE[routine[1:]]}:{_DTYPES[routine[0]]}"
         f.call(kernel, "i32", f"ptr {write_words(f, pointers)}", "i64 0", "i64 1")
     else:
         # Fortran passes the length of each string after the other arguments.

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from functrans.compiler.emit.instructions import cast, load, operate, store
+from functrans.compiler.emit.instructions import cast, load, maths_function, operate, store
 from functrans.compiler.emit.ir import Function, Reg, literal, type_name
 from functrans.lowering.scalar import INDEX, part_dtype
 
@@ -49,6 +49,20 @@ def _gammaln(f: Function, x: Reg) -> list[Reg]:
     value = f.call("lgamma_r", "double", format(cast(f, x, _DOUBLE)), f"ptr {f.slot('i32')}")
     is_lowest = operate(f, "eq", x, literal(-math.inf, x.dtype))
     return [operate(f, "select", is_lowest, x, cast(f, Reg(value, _DOUBLE), x.dtype))]
+
+
+def _digamma(f: Function, x: Reg) -> list[Reg]:
+    """For x up to 0, which is reflected to where the compiler's own formula holds."""
+    wide, pi = cast(f, x, _DOUBLE), _number(math.pi)
+    positive = maths_function(f.module, "digamma", _DOUBLE, 1, 1)
+    mirrored = Reg(f.let(f"call double {positive}({operate(f, 'sub', _number(1), wide)})"), _DOUBLE)
+    part = operate(f, "sub", wide, operate(f, "rint", wide))
+    pole = operate(f, "div", pi, _call(f, "tan", operate(f, "mul", pi, part)))
+    # SciPy's is infinite at 0, and NaN at the other poles.
+    at_pole = operate(f, "div", _number(-1), wide)
+    at_pole = operate(f, "select", operate(f, "eq", wide, _number(0)), at_pole, _number(math.nan))
+    usual = operate(f, "sub", mirrored, pole)
+    return [operate(f, "select", operate(f, "eq", part, _number(0)), at_pole, usual)]
 
 
 def _magnitude(f: Function, n: Reg) -> Reg:
@@ -112,8 +126,8 @@ _REAL: dict[str, Formula] = {
     "spacing": _spacing,
     "gcd": _gcd,
     "lcm": _lcm,
-    "gammaln": _gammaln,
 }
+_SCIPYS: dict[str, Formula] = {"gammaln": _gammaln, "psi": _digamma}
 _COMPLEX: dict[str, Formula] = {
     **{name: _complex(f"c{name}") for name in "exp log sqrt sin cos tan sinh cosh tanh".split()},
     **{f"arc{name}": _complex(f"ca{name}") for name in "sin cos tan sinh cosh tanh".split()},
@@ -129,7 +143,7 @@ _COMPLEX: dict[str, Formula] = {
 def _formula(path: str, types: str) -> Formula | None:
     module, _, name = path.rpartition(".")
     if module != "numpy":
-        return _REAL.get(name) if name == "gammaln" else None
+        return _SCIPYS.get(name) if types[0] in "fd" else None
     return (_COMPLEX if types[0] in "FD" else _REAL).get(name)
 
 
