@@ -16,6 +16,7 @@ nav:
       - recipes.md
       - from-jax.md
       - interop.md
+      - export.md
       - ecosystem.md
       - debugging.md
       - performance.md
