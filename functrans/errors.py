@@ -3,6 +3,7 @@
 from functrans.core.errors import (
     ConcretizationTypeError,
     DifferentiationError,
+    FallbackWarning,
     FunctransError,
     NonConcreteBooleanIndexError,
     StructureError,
@@ -16,6 +17,7 @@ from functrans.core.exports import publish
 __all__ = [
     "ConcretizationTypeError",
     "DifferentiationError",
+    "FallbackWarning",
     "FunctransError",
     "NonConcreteBooleanIndexError",
     "StructureError",

@@ -45,6 +45,10 @@ class StructureError(FunctransError, TypeError, ValueError):
     """Trees, shapes or dtypes that have to agree do not."""
 
 
+class FallbackWarning(UserWarning):
+    """A part of a program written for JAX runs on XLA, not on functrans."""
+
+
 def describe(function: Callable[..., Any]) -> str:
     """A function as its author knows it, such as "loss (model.py:12)"."""
     function = inspect.unwrap(function)

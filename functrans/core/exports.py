@@ -21,7 +21,8 @@ def publish(module_name: str) -> None:
     module = sys.modules[module_name]
     _published.add(module_name)
     for name in module.__all__:
-        value = getattr(module, name)
+        # What a module imports on first use is published then.
+        value = vars(module).get(name)
         if not isinstance(value, FunctionType | type | Exportable):
             continue
         home = value.__module__

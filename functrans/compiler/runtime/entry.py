@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from functrans.compiler.emit.addressing import MARGIN
 from functrans.compiler.emit.ir import Function, Module
+from functrans.compiler.runtime import arenas
 from functrans.compiler.runtime.interpreter import call_function
 
 
@@ -40,8 +40,6 @@ class Record(NamedTuple):
 
 
 NUMBERS = (float, int, bool, complex)
-#: The largest arena that is kept for the next call.
-KEPT_BYTES = 2**28
 
 # Offsets in NumPy's PyArrayObject_fields, and its flags, from the public header ndarraytypes.h.
 _HEAD = object.__basicsize__
@@ -168,40 +166,13 @@ class _Entry:
         return results
 
     def take_arena(self, results: str) -> str:
-        """The kept arena if it is large enough, or a new one. Its first word is its size."""
-        f, size = self.f, self.header["arena_bytes"]
-        slot, capacity = f.slot("ptr"), f.slot("i64")
-        f.do(f"store ptr null, ptr {slot}")
-        with f.when(f.let(f"icmp ne i64 {size}, 0")):
-            kept = f.let("atomicrmw xchg ptr @arena, ptr null acq_rel")
-            f.do(f"store ptr {kept}, ptr {slot}")
-            f.do(f"store i64 0, ptr {capacity}")
-            with f.when(f.let(f"icmp ne ptr {kept}, null")):
-                f.do(f"store i64 {_field(f, kept, 0, 'i64')}, ptr {capacity}")
-            with f.when(f.let(f"icmp slt i64 {_field(f, capacity, 0, 'i64')}, {size}")):
-                self.python("PyMem_RawFree", "void", f"ptr {kept}")
-                total = f.let(f"add i64 {size}, {2 * MARGIN + 64}")
-                fresh = self.python("PyMem_RawMalloc", "ptr", f"i64 {total}")
-                with f.when(f.let(f"icmp eq ptr {fresh}, null")):
-                    self.python("PyErr_NoMemory", "ptr")
-                    self.abandon(results)
-                f.do(f"store i64 {size}, ptr {fresh}")
-                f.do(f"store ptr {fresh}, ptr {slot}")
-        arena = _field(f, slot, 0)
-        inside = f.offset(arena, MARGIN + 64)
-        self.set_word(self.arrays, f.call("llvm.ptrmask.p0.i64", "ptr", f"ptr {inside}", "i64 -64"))
-        return arena
+        def out_of_memory() -> None:
+            self.python("PyErr_NoMemory", "ptr")
+            self.abandon(results)
 
-    def return_arena(self, arena: str) -> None:
-        f = self.f
-        with f.when(f.let(f"icmp ne ptr {arena}, null")):
-            small = f.let(f"icmp sle i64 {_field(f, arena, 0, 'i64')}, {KEPT_BYTES}")
-            kept, dropped = (
-                f.let(f"select i1 {small}, {p}")
-                for p in (f"ptr {arena}, ptr null", f"ptr null, ptr {arena}")
-            )
-            for pointer in (f.let(f"atomicrmw xchg ptr @arena, ptr {kept} acq_rel"), dropped):
-                self.python("PyMem_RawFree", "void", f"ptr {pointer}")
+        memory, start = arenas.take(self.f, self.header["arena_bytes"], out_of_memory)
+        self.set_word(self.arrays, start)
+        return memory
 
     def run(self) -> str:
         f = self.f
@@ -229,13 +200,13 @@ class _Entry:
 
 def define_entry(module: Module) -> None:
     """Export `enter`."""
-    module.definitions.append("@arena = internal global ptr null")
+    arenas.define_kept(module)
     entry = _Entry(module)
     entry.take_arguments()
     entry.take_constants()
     results = entry.make_results()
     arena = entry.take_arena(results)
     status = entry.run()
-    entry.return_arena(arena)
+    arenas.give_back(entry.f, arena)
     entry.finish(status, results)
     module.export("enter", entry.f, "ptr", "ptr %self, ptr %arguments, i64 %count")

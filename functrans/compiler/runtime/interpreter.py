@@ -15,6 +15,7 @@ from functrans.compiler.emit.routines import INTERRUPTED
 
 #: The nanoseconds between looks at Ctrl-C. Each takes the GIL, which may mean waiting for it.
 SIGNAL_INTERVAL = 20_000_000
+_TWO_INTEGERS = '@two_integers = internal constant [3 x i8] c"LL\\00"'
 
 
 def this_thread(f: Function) -> str:
@@ -26,7 +27,7 @@ def _thread_state(f: Function) -> str:
 
 
 @contextmanager
-def _holding_gil(f: Function) -> Iterator[None]:
+def holding_gil(f: Function) -> Iterator[None]:
     state = f.call("python:PyGILState_Ensure", "i32")
     yield
     f.call("python:PyGILState_Release", "void", f"i32 {state}")
@@ -34,7 +35,7 @@ def _holding_gil(f: Function) -> Iterator[None]:
 
 def lend_gil(f: Function) -> None:
     """Numba code may hold the GIL while it waits for a worker, which needs it in order to raise."""
-    with _holding_gil(f):
+    with holding_gil(f):
         state = f.call("python:PyEval_SaveThread", "ptr")
         f.call("python:PyEval_RestoreThread", "void", f"ptr {state}")
 
@@ -47,17 +48,22 @@ def _is_filled(f: Function, box: str) -> str:
     return f.let(f"icmp ne ptr {f.let(f'load ptr, ptr {box}')}, null")
 
 
+def fetch_exception(f: Function, box: str) -> None:
+    """With the GIL, move this thread's exception into three words at `box`."""
+    parts = (f"ptr {f.offset(box, word, 'ptr')}" for word in range(3))
+    f.call("python:PyErr_Fetch", "void", *parts)
+
+
 def hand_over_exception(f: Function, box: str) -> None:
     """Move any exception of this thread into three words at `box`, unless they have one."""
-    with f.when(_has_raised(f), rarely=True), _holding_gil(f):
+    with f.when(_has_raised(f), rarely=True), holding_gil(f):
         with f.when(f.let(f"xor i1 {_is_filled(f, box)}, true")):
-            parts = (f"ptr {f.offset(box, word, 'ptr')}" for word in range(3))
-            f.call("python:PyErr_Fetch", "void", *parts)
+            fetch_exception(f, box)
         f.call("python:PyErr_Clear", "void")
 
 
 def take_over_exception(f: Function, box: str) -> None:
-    with f.when(_is_filled(f, box), rarely=True), _holding_gil(f):
+    with f.when(_is_filled(f, box), rarely=True), holding_gil(f):
         parts = [f.let(f"load ptr, ptr {f.offset(box, word, 'ptr')}") for word in range(3)]
         f.call("python:PyErr_Restore", "void", *(f"ptr {part}" for part in parts))
         f.do(f"store ptr null, ptr {box}")
@@ -66,6 +72,8 @@ def take_over_exception(f: Function, box: str) -> None:
 def call_function(f: Function, function: str, *integers: str) -> str:
     """Call a Python function with one or two int64s, under the GIL."""
     callee = f.module.declare("python:PyObject_CallFunction", "ptr", ["ptr", "ptr", "..."])
+    if _TWO_INTEGERS not in f.module.definitions:
+        f.module.definitions.append(_TWO_INTEGERS)
     format_ = f.offset("@two_integers", 2 - len(integers))
     operands = ", ".join([f"ptr {function}", f"ptr {format_}", *(f"i64 {n}" for n in integers)])
     return f.let(f"call ptr (ptr, ptr, ...) {callee}({operands})")
@@ -115,7 +123,7 @@ def _define_interrupted(module: Module) -> None:
         now = f.now()
         with f.when(f.let(f"icmp sge i64 {now}, {f.let('load i64, ptr @next_look')}")):
             f.do(f"store i64 {f.let(f'add i64 {now}, {SIGNAL_INTERVAL}')}, ptr @next_look")
-            with _holding_gil(f):
+            with holding_gil(f):
                 f.call("python:PyErr_CheckSignals", "i32")
     f.do(f"ret i32 {f.let(f'zext i1 {_has_raised(f)} to i32')}")
     module.export("interrupted", f, "i32", "")
@@ -132,7 +140,6 @@ def define_interpreter(module: Module) -> None:
     module.definitions += [
         *(f"@{name} = internal global i64 0" for name in ("main_thread", "exception_word")),
         "@next_look = internal global i64 0",
-        '@two_integers = internal constant [3 x i8] c"LL\\00"',
     ]
     for define in (_define_meet, _define_attach, _define_raised, _define_interrupted):
         define(module)
@@ -144,7 +151,7 @@ def define_interpreter(module: Module) -> None:
     module.export("invoke", f, "i32", "ptr %run, ptr %words")
 
     f = Function(module)
-    with f.when(f.let(f"xor i1 {_has_raised(f)}, true")), _holding_gil(f):
+    with f.when(f.let(f"xor i1 {_has_raised(f)}, true")), holding_gil(f):
         result = call_function(f, "%function", "%argument")
         f.call("python:Py_DecRef", "void", f"ptr {result}")
     f.do(f"ret i32 {f.let(f'zext i1 {_has_raised(f)} to i32')}")

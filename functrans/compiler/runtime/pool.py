@@ -22,7 +22,7 @@ PATIENCE = 2048
 # While PAUSES is above 0, callers do their own work.
 THREADS, PAUSES, _STARTED, _OWNER, _TASK, _WORDS, _UNITS, _CHUNKS, _ACTIVE, _FAILED = range(10)
 # What threads race for has a cache line each: the count, and a record for each thread.
-_EXCEPTION, _UNFINISHED, _RECORDS = 10, 16, 24
+_EXCEPTION, _FLOAT_MODE, _UNFINISHED, _RECORDS = 10, 13, 16, 24
 # In a record, _RANGE has the next chunk in its low half and the end in its high half.
 _RANGE, _LOCK, _ASLEEP, _IDENTITY = range(4)
 STATE_WORDS = _RECORDS + 8 * MAX_THREADS
@@ -57,6 +57,21 @@ def _pause(f: Function, triple: str) -> None:
         f.call("llvm.aarch64.isb", "void", "i32 15")
 
 
+def _float_mode(f: Function, triple: str, *, adopt: bool) -> None:
+    """Publish this thread's floating-point mode as the job's, or adopt the job's.
+
+    XLA calls programs with subnormal numbers flushed to zero, and a new thread inherits that.
+    """
+    word = _at(_FLOAT_MODE)
+    if triple.startswith("x86"):
+        f.call(f"llvm.x86.sse.{'ld' if adopt else 'st'}mxcsr", "void", f"ptr {word}")
+    elif triple.startswith(("aarch64", "arm64")):
+        if adopt:
+            f.call("llvm.aarch64.set.fpcr", "void", f"i64 {_get(f, word)}")
+        else:
+            _set(f, word, f"i64 {f.call('llvm.aarch64.get.fpcr', 'i64')}")
+
+
 def _next_chunk(f: Function, thread: str) -> tuple[str, str, str]:
     """A thread's range, the next chunk in it, and whether there is one."""
     span = _get(f, _of(f, thread, _RANGE))
@@ -64,7 +79,7 @@ def _next_chunk(f: Function, thread: str) -> tuple[str, str, str]:
     return span, chunk, f.let(f"icmp ult i64 {chunk}, {f.let(f'lshr i64 {span}, 32')}")
 
 
-def _drain(module: Module) -> str:
+def _drain(module: Module, triple: str) -> str:
     """`void drain(i64 thread, i1 is_worker)`: run the chunks that are left in a thread's range."""
     f = Function(module)
     finished = f.variable("i64", 0)
@@ -76,6 +91,7 @@ def _drain(module: Module) -> str:
             f.increase(finished, 1)
             with f.when("%is_worker"):
                 f.do("call void @attach()")
+                _float_mode(f, triple, adopt=True)
             begin, end = f.part(chunk, _get(f, _at(_CHUNKS)), _get(f, _at(_UNITS)))
             task, words = _get(f, _at(_TASK), "ptr"), _get(f, _at(_WORDS), "ptr")
             with f.when(f.let(f"icmp eq i64 {_get(f, _at(_FAILED))}, 0")):
@@ -91,7 +107,7 @@ def _drain(module: Module) -> str:
     return module.define("drain", f, "void", "i64 %thread, i1 %is_worker")
 
 
-def _help(module: Module) -> str:
+def _help(module: Module, triple: str) -> str:
     """`void help(i64 me)`: wake two more threads, so that waking is a tree, and run chunks."""
     f = Function(module)
     active, is_worker = _get(f, _at(_ACTIVE)), f.let("icmp ne i64 %me, 0")
@@ -104,7 +120,7 @@ def _help(module: Module) -> str:
                 f.call("python:PyThread_release_lock", "void", f"ptr {lock}")
     with f.count(0, active) as distance:
         thread = f.let(f"urem i64 {f.let(f'add i64 %me, {distance}')}, {active}")
-        f.do(f"call void {_drain(module)}(i64 {thread}, i1 {is_worker})")
+        f.do(f"call void {_drain(module, triple)}(i64 {thread}, i1 {is_worker})")
     f.do("ret void")
     return module.define("help", f, "void", "i64 %me")
 
@@ -114,7 +130,7 @@ def _worker(module: Module, triple: str) -> str:
     f = Function(module)
     _set(f, _of(f, "%me", _IDENTITY), f"i64 {interpreter.this_thread(f)}")
     with f.forever():
-        f.do(f"call void {_help(module)}(i64 %me)")
+        f.do(f"call void {_help(module, triple)}(i64 %me)")
         idle = f.variable("i64", 0)
         with f.forever() as wanted:
             f.leave_unless(f.let(f"xor i1 {_next_chunk(f, '%me')[2]}, true"), wanted)
@@ -197,12 +213,13 @@ def define_pool(module: Module, triple: str) -> None:
         for word, value in job.items():
             _set(f, _at(word), value)
         _set(f, _of(f, "0", _IDENTITY), f"i64 {me}")
+        _float_mode(f, triple, adopt=False)
         with f.count(0, active) as thread:
             first, end = f.part(thread, active, chunks)
             span = f.let(f"or i64 {first}, {f.let(f'shl i64 {end}, 32')}")
             _set(f, _of(f, thread, _RANGE), f"i64 {span}")
         _start_workers(f, _worker(module, triple), active)
-        f.do(f"call void {_help(module)}(i64 0)")
+        f.do(f"call void {_help(module, triple)}(i64 0)")
         _wait(f, triple)
         interpreter.take_over_exception(f, _at(_EXCEPTION))
         succeeded = f.let(f"icmp eq i64 {_get(f, _at(_FAILED))}, 0")

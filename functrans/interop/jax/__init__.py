@@ -1,0 +1,1 @@
+"""Programs written for JAX. JAX traces and differentiates, and functrans compiles its jaxprs."""
