@@ -8,6 +8,10 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans.numpy import (
+    cumulative,
+    einsums,
+    moments,
+    nans,
     polynomials,
     products,
     reductions,
@@ -19,7 +23,10 @@ from functrans.numpy import (
 )
 from tests.numpy.axis_table import TABLE
 
-MODULES = polynomials, products, reductions, searching, sets, signals, sorting, statistics
+MODULES = (
+    cumulative, einsums, moments, nans, polynomials, products, reductions, searching, sets, signals,
+    sorting, statistics,
+)  # fmt: skip
 each_function = pytest.mark.parametrize("name", TABLE)
 
 
@@ -53,8 +60,9 @@ def assert_agree(got, want, call):
 
 
 def test_every_function_has_a_row():
-    # The path is checked in test_axis_edges.py, since NumPy's has another form.
-    assert {name for module in MODULES for name in module.__all__} == {*TABLE, "einsum_path"}
+    functions = {name for module in MODULES for name in module.__all__ if name.islower()}
+    # These are in test_axis_edges.py, since NumPy's path has another form, and test_functions.py.
+    assert functions == {*TABLE, "einsum_path", "where"}
 
 
 @each_function

@@ -72,7 +72,7 @@ diag(v); diag(w, 2); diag(w, -1); diag(m, 1); diag(m, -9); diag(i); diagflat(m[:
 diagonal(t, -1, 2, 0); diagonal(none); tril(t, 1); triu(m, -1); triu(w); tril(b)
 vander(w); vander(v, 3, True); vander(i, 4); vander(w, 0)
 diag_indices_from(q); tril_indices_from(m, 1); triu_indices_from(m, -1)
-pad(m, 1); pad(m, ((0, 2), (1, 0)), constant_values=-1); pad(none, 1); pad(s, 1); pad(m, {-1: 2})
+pad(m, 1); pad(m, ((0, 2), (1, 0)), constant_values=-1); pad(none, 1); pad(s, 1)
 pad(m, (1, 2), constant_values=((1, 2), (3, 4))); pad(n, (2, 1), 'edge')
 [pad(m, ((9, 1), (2, 14)), mode) for mode in ('edge', 'wrap', 'reflect', 'symmetric')]
 [pad(m, ((9, 1), (2, 14)), mode, reflect_type='odd') for mode in ('reflect', 'symmetric')]
@@ -157,6 +157,7 @@ EAGER = rows("where(b); mask_indices(3, triu, 1); delete(v, i); repeat(w, i); sp
 
 #: Ours on the left, where it takes other arguments than NumPy's on the right.
 DIFFERENT = {
+    "pad(m, {-1: 2})": "pad(m, ((0, 0), (2, 2)))",  # NumPy takes a dict from 2.4.
     "repeat(w, i, total_repeat_length=5)": "w[[0, 0, 2, 2, 2]]",
     "repeat(m, k, 0, total_repeat_length=3)": "m[[0, 0, 1]]",
     "delete(v, i[:2], assume_unique_indices=True)": "v[[1, 3, 4]]",

@@ -76,6 +76,8 @@ if __name__ == "__main__":
     names = {}
     for path, value in public_objects().items():
         names[path] = None
+        if path.startswith("functrans.typing."):
+            continue  # These would name private classes of one version of NumPy.
         with suppress(pickle.PicklingError, AttributeError, TypeError):
             names[path] = pickle.loads(pickle.dumps(value))
     (HERE / "names.pickle").write_bytes(pickle.dumps(names))

@@ -42,7 +42,7 @@ sem""".split()
 
 
 def test_every_name_is_tested():
-    assert set(stats.__all__) == {*CONTINUOUS, *DISCRETE, *OTHERS}
+    assert set(stats.__all__) == {*CONTINUOUS, *DISCRETE, *OTHERS, "ModeResult"}
 
 
 def grid(name, kind):
