@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.errors import ConcretizationTypeError
 from functrans.core.exports import publish
 from functrans.core.types import Value
@@ -76,4 +77,5 @@ segment_max = _over_segments("segment_max", "max", "maximum")
 segment_min = _over_segments("segment_min", "min", "minimum")
 
 
+compile_repeats(__name__)
 publish(__name__)

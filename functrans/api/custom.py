@@ -8,6 +8,7 @@ from functools import partial, wraps
 from itertools import compress, repeat
 from typing import Any, TypeAlias
 
+from functrans.api.eager.repeats import plain
 from functrans.api.staging import (
     Staged,
     Subject,
@@ -152,7 +153,8 @@ class _CustomFunction(Wrapper):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if current_trace() is EAGER:
             return self.fun(*args, **kwargs)
-        if kwargs or len(args) < getattr(getattr(self.fun, "__code__", None), "co_argcount", 0):
+        code = getattr(plain(self.fun), "__code__", None)
+        if kwargs or len(args) < getattr(code, "co_argcount", 0):
             bound = inspect.signature(self.fun).bind(*args, **kwargs)
             bound.apply_defaults()
             if bound.kwargs:

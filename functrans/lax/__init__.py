@@ -2,6 +2,7 @@
 
 from functrans.api.control.branches import cond, switch
 from functrans.api.control.loops import fori_loop, map, scan, while_loop
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.lax import (
     collectives,
@@ -51,4 +52,5 @@ __all__ += sorting.__all__
 __all__ += special.__all__
 
 
+compile_repeats(__name__)
 publish(__name__)

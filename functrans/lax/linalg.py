@@ -9,6 +9,7 @@ import numpy as np
 
 import functrans.numpy as jnp
 from functrans.api.control.loops import scan
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.core.types import Value
 from functrans.numpy.linalg.arguments import Subset, floats, matrices, square, subset_of, system
@@ -336,4 +337,5 @@ def tridiagonal_solve(dl: Any, d: Any, du: Any, b: Any, *, perturb_singular: boo
     return jnp.moveaxis(jnp.concatenate([x, end[None]]), 0, -2)
 
 
+compile_repeats(__name__)
 publish(__name__)

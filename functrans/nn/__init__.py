@@ -1,5 +1,6 @@
 """Functions for neural networks."""
 
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.nn import activations, attention, initializers, normalization
 from functrans.nn.activations import *
@@ -12,4 +13,5 @@ __all__ += attention.__all__
 __all__ += normalization.__all__
 
 
+compile_repeats(__name__)
 publish(__name__)

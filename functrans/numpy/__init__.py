@@ -4,6 +4,7 @@ import sys
 
 from numpy import e, euler_gamma, inf, nan, newaxis, pi
 
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.numpy import (
     bits,
@@ -91,4 +92,6 @@ protocols.COUNTERPARTS |= {"numpy": sys.modules[__name__], "numpy.fft": fft, "nu
 dispatch.install(sys.modules[__name__])
 
 
+# These read files, or cost less than a look for their program.
+compile_repeats(__name__, but=["fromfile", "load", "array", "asarray", *dtypes.__all__])
 publish(__name__)

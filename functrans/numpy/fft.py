@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.types import Value
 from functrans.lowering.scalar import part_dtype
 from functrans.numpy.joining import roll
@@ -190,3 +191,6 @@ def fftshift(x: Any, axes: Axes = None) -> Value:
 
 def ifftshift(x: Any, axes: Axes = None) -> Value:
     return _shifted(x, axes, -1)
+
+
+compile_repeats(__name__)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from functrans.api.control.loops import fori_loop
+from functrans.api.eager.repeats import compiled_on_repeats
 from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
 from functrans.core.trace import adopt, current_trace
 from functrans.core.tracer import Tracer
@@ -243,9 +244,14 @@ class Indexer:
         return Place(self._x, index)
 
 
-def _updater(
-    combine: str, prepare: Callable[[Any], Any] = lambda values: values
-) -> Callable[..., Value]:
+@compiled_on_repeats
+def _updated(
+    x: Value, index: Any, values: Any, combine: str, unique: bool, mode: str | None, wrap: bool
+) -> Value:
+    return Selection(x.shape, index, mode, wrap).update(x, values, combine, unique)
+
+
+def _updater(combine: str) -> Callable[..., Value]:
     def update(
         self: Place,
         values: Any,
@@ -257,8 +263,9 @@ def _updater(
         wrap_negative_indices: bool = True,
     ) -> Value:
         refuse(".at[...]", out_sharding=out_sharding)
-        selection = Selection(self._x.shape, self._index, mode, wrap_negative_indices)
-        return selection.update(self._x, prepare(values), combine, unique_indices)
+        return _updated(
+            self._x, self._index, values, combine, unique_indices, mode, wrap_negative_indices
+        )
 
     return update
 

@@ -13,6 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.api import mapping
 from functrans.api.control import loops
+from functrans.api.eager.repeats import compiled_on_repeats
 from functrans.core.exports import Exportable
 from functrans.core.types import Value, supported_dtype
 from functrans.lowering.scalar import BOOL, INDEX
@@ -220,7 +221,7 @@ def frompyfunc(func: Callable[..., Any], /, nin: int, nout: int, *, identity: An
 def standing_for(model: np.ufunc, function: Callable[..., Any]) -> ufunc:
     """`function`, which broadcasts by itself, with the methods of NumPy's `model`."""
     result = ufunc(function, model.nin, model.nout, name=model.__name__, identity=model.identity)
-    result._apply, result._model = function, model
+    result._apply, result._model = compiled_on_repeats(function), model
     return result
 
 

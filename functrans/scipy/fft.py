@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 import functrans.numpy as jnp
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.types import Value
 from functrans.numpy.linalg.arguments import floats
 
@@ -92,3 +93,6 @@ def idctn(
     norm: str | None = None,
 ) -> Value:
     return _over_axes("idctn", _inverse, x, type, s, axes, norm)
+
+
+compile_repeats(__name__)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import functrans.numpy as jnp
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.types import Value
 from functrans.numpy.operands import operand, owned, promoted
 from functrans.numpy.signals import blend
@@ -72,3 +73,6 @@ def map_coordinates(
     total = within()
     is_blend_of_integers = image.dtype.kind in "iu" and total.dtype.kind == "f"
     return owned(_rounded(total) if is_blend_of_integers else total, image.dtype)
+
+
+compile_repeats(__name__)

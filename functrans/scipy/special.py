@@ -3,6 +3,7 @@
 import sys
 
 from functrans import special
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.special import *  # noqa: F403
 
@@ -14,4 +15,5 @@ for _part in ("gammas", "gaussian", "hypergeometric", "incomplete", "logarithmic
     sys.modules[f"{__name__}.{_part}"] = special
 
 
+compile_repeats(__name__)
 publish(__name__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from functrans.compiler.runtime import native
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.tracer import Tracer
-from functrans.core.types import ArrayType, Value
+from functrans.core.types import ArrayType, Shape, Value
 from functrans.lowering.emitter import Emitter, Pointer, Stack
 from functrans.lowering.index import Position
 from functrans.lowering.plans import CONTRACTED, Operand, Plan, Routine, reduction
@@ -38,6 +38,18 @@ def contract(
     numbers: dict[Hashable, int] = {}
     labels = [tuple(numbers.setdefault(k, len(numbers)) for k in ks) for ks in (left, right, out)]
     return Contract(*labels)(x, y)
+
+
+class AsMatmul(NamedTuple):
+    """A contraction as one product of two stacks of matrices."""
+
+    #: The order of axes, and then the shape, that make each operand such a stack.
+    left: tuple[Labels, Shape]
+    right: tuple[Labels, Shape]
+    #: The shape, and then the order of axes, that make the product the result.
+    shape: Shape
+    order: Labels
+    accumulator: np.dtype
 
 
 @dataclass(frozen=True)
@@ -75,22 +87,26 @@ class Contract(Primitive):
             raise ValueError(f"cannot contract {x} with {y} as {self.settings['axes']}")
         return x.with_shape(extents[k] for k in self.out)
 
-    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def as_matmul(self, x: Value, y: Value) -> AsMatmul:
         (batch, rows, summed, columns), extents = self._roles(), self._extents(x, y)
 
-        def matrices(array: np.ndarray, labels: Labels, *groups: Labels) -> np.ndarray:
-            array = array.transpose([labels.index(k) for group in groups for k in group])
-            return array.reshape([math.prod(extents[k] for k in group) for group in groups])
+        def matrices(labels: Labels, *groups: Labels) -> tuple[Labels, Shape]:
+            order = tuple(labels.index(k) for group in groups for k in group)
+            return order, tuple(math.prod(extents[k] for k in group) for group in groups)
 
         a, b = (
-            matrices(x, self.left, batch, rows, summed),
-            matrices(y, self.right, batch, summed, columns),
+            matrices(self.left, batch, rows, summed),
+            matrices(self.right, batch, summed, columns),
         )
-        natural = batch + rows + columns
-        wide = self._accumulator(x.dtype, a.shape[1], a.shape[2], b.shape[2])
+        natural, (_, m, k), n = batch + rows + columns, a[1], b[1][2]
+        shape, order = tuple(extents[i] for i in natural), tuple(map(natural.index, self.out))
+        return AsMatmul(a, b, shape, order, self._accumulator(x.dtype, m, k, n))
+
+    def evaluate(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        left, right, shape, order, wide = self.as_matmul(x, y)
+        a, b = x.transpose(left[0]).reshape(left[1]), y.transpose(right[0]).reshape(right[1])
         product = a @ b if wide == x.dtype else np.matmul(a, b, dtype=wide).astype(x.dtype)
-        product = product.reshape([extents[k] for k in natural])
-        return product.transpose([natural.index(k) for k in self.out])
+        return product.reshape(shape).transpose(order)
 
     def simplify(self, x: Tracer, y: Tracer) -> Value:
         def untransposed(z: Tracer, labels: Labels) -> tuple[Tracer, Labels]:

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import functrans as ft
 import functrans.numpy as jnp
 from functrans import optimizers, random
+from functrans.api.eager.repeats import plain
 from tests.released.record import HERE, public_objects, transformed
 
 # cloudpickle stores bytecode, which only the version of Python that made it can run.
@@ -46,7 +47,8 @@ def test_every_old_name_is_public_and_unpickles_to_the_same_thing():
             assert old is now[path]
         elif inspect.isfunction(old):
             # Some of lax's functions were those of `jnp`, and now wrap them.
-            assert old is now[path] or ("lax" in path and old in vars(jnp).values()), path
+            ours = [now[path], *(vars(jnp).values() if "lax" in path else ())]
+            assert any(plain(old) is plain(function) for function in ours), path
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -78,8 +80,15 @@ def test_new_pickles_name_only_public_paths():
 
     x, key = jnp.eye(2), random.key(0)
     values = [value for value in public.values() if not inspect.ismodule(value)]
-    values += [stored("checkpoint"), transformed(), ft.make_jaxpr(jnp.sin), ft.devices()]
-    values += [key.dtype, ft.tree.structure(key), jnp.linalg.svd(x), jnp.unique_all(x)]
+    values += [stored("checkpoint")["data"], transformed(), ft.make_jaxpr(jnp.sin), ft.devices()]
+    values += [stored("checkpoint")[name] for name in ("structure", "shape")]
+    values += [
+        ft.jit(ft.grad(jnp.tanh)),
+        key.dtype,
+        ft.tree.structure(key),
+        jnp.linalg.svd(x),
+        jnp.unique_all(x),
+    ]
     Reader(io.BytesIO(pickle.dumps(values))).load()
     assert "functrans.Array" in named
     assert {name for name in named if name.startswith("functrans")} <= {*public}

@@ -1,5 +1,6 @@
 """NumPy's linear algebra under JAX's names. A matrix with no answer gives NaN, not an error."""
 
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.numpy.linalg import decompositions, norms, products, solving
 from functrans.numpy.linalg.decompositions import *
@@ -14,4 +15,5 @@ __all__ += products.__all__
 __all__ += solving.__all__
 
 
+compile_repeats(__name__)
 publish(__name__)

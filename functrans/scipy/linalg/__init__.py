@@ -4,6 +4,7 @@ As in JAX, the arguments that only tune SciPy's speed (`overwrite_a`, `check_fin
 their kin) are accepted and change nothing: no input is written to, and NaN in gives NaN out.
 """
 
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.scipy.linalg import decompositions, functions, solving, structured
 from functrans.scipy.linalg.decompositions import *
@@ -18,4 +19,5 @@ __all__ += solving.__all__
 __all__ += structured.__all__
 
 
+compile_repeats(__name__)
 publish(__name__)

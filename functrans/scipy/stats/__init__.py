@@ -3,6 +3,7 @@
 Each distribution is a module of functions such as `norm.logpdf`. Invalid parameters give NaN.
 """
 
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.exports import publish
 from functrans.scipy.stats import counts, densities, kde, summaries, vectors
 from functrans.scipy.stats.counts import *
@@ -19,4 +20,5 @@ __all__ += summaries.__all__
 __all__ += vectors.__all__
 
 
+compile_repeats(__name__)
 publish(__name__)

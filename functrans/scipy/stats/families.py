@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import functrans.numpy as jnp
+from functrans.api.eager.repeats import compile_repeats
 from functrans.core.types import Value
 from functrans.numpy.operands import inexact
 from functrans.special.operands import in_double
@@ -56,6 +57,7 @@ def namespace(name: str, doc: str, **functions: Callable[..., Value]) -> Any:
         function.__module__, function.__name__, function.__qualname__ = module.__name__, key, key
     vars(module).update(functions, __all__=sorted(functions))
     sys.modules[module.__name__] = module
+    compile_repeats(module.__name__)
     return module
 
 

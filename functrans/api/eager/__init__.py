@@ -1,0 +1,1 @@
+"""Small calls outside `jit`: those that repeat are compiled, and only their speed changes."""
