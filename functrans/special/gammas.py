@@ -158,8 +158,8 @@ def polygamma(n: Any, x: Any) -> Value:
     if type(n) is int and n in (0, 1):
         return special.trigamma(x) if n else special.digamma(x)
     n = jnp.asarray(n, x.dtype)
-    higher = (2 * (n % 2) - 1) * _gamma(n + 1) * special.hurwitz_zeta(n + 1, x)
-    return jnp.where(n == 0, special.digamma(x), higher)
+    higher = lambda n, x: (2 * (n % 2) - 1) * _gamma(n + 1) * special.hurwitz_zeta(n + 1, x)
+    return jnp.where(n == 0, special.digamma(x), apply(higher, n, x))
 
 
 def zeta(x: Any, q: Any = None) -> Value:
@@ -193,7 +193,7 @@ def factorial(n: Any, exact: bool = False) -> Value:
     """`gamma(n + 1)`, and 0 for a negative n."""
     refuse("factorial", exact=exact or None)
     n, _ = inexact(n, 0.0)
-    return jnp.where(n < 0, 0, _gamma(n + 1))
+    return jnp.where(n < 0, 0, apply(lambda n: _gamma(n + 1), n))
 
 
 def comb(N: Any, k: Any, *, repetition: bool = False) -> Value:
@@ -201,7 +201,7 @@ def comb(N: Any, k: Any, *, repetition: bool = False) -> Value:
     n, k, _ = inexact(N, k, 0.0)
     if repetition:
         return jnp.where((k == 0) & (n == 0), 1, comb(n + k - 1, k))
-    return jnp.where((k > n) | (n < 0) | (k < 0), 0, _binom(n, k))
+    return jnp.where((k > n) | (n < 0) | (k < 0), 0, apply(_binom, n, k))
 
 
 def bernoulli(n: int) -> Value:

@@ -170,10 +170,10 @@ _hyp1f1, _hyp2f1 = _declared("hyp1f1", _kummer, 1), _declared("hyp2f1", _gauss, 
 
 
 def hyp1f1(a: Any, b: Any, x: Any) -> Value:
-    """Kummer's function. It is NaN if it cannot be had to 9 digits, or an argument passes 1e8."""
+    """Kummer's function. It is NaN if it cannot be had to 8 digits, or an argument passes 1e8."""
     return apply(_hyp1f1, a, b, x)
 
 
 def hyp2f1(a: Any, b: Any, c: Any, x: Any) -> Value:
-    """Gauss's hypergeometric function. It is NaN if it cannot be had to 9 digits."""
+    """Gauss's hypergeometric function. It is NaN if it cannot be had to 8 digits."""
     return apply(_hyp2f1, a, b, c, x)

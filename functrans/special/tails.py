@@ -26,7 +26,7 @@ _LARGE = 100
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 
 #: `exp(z) - 1 - z`, for z up to 1.6 in size.
-_exp_excess = Formula(
+exp_excess = Formula(
     "exp_excess",
     lambda z: z * z * power_series(z, [1 / math.factorial(k) for k in range(2, 23)]),
     lambda t, out, z: t * jnp.expm1(z),
@@ -64,7 +64,7 @@ def gamma_is_lower(a: Value, x: Value) -> Value:
 def large_gamma_ratio(a: Value, x: Value, wanted: Value) -> Value:
     a, x = _only(wanted, (a, _LARGE), (x, _LARGE))
     side = jnp.where(gamma_is_lower(a, x), -1.0, 1.0)
-    return a * _integral(lambda s: x * _exp_excess(side * s), side * (x - a), x, wanted)
+    return a * _integral(lambda s: x * exp_excess(side * s), side * (x - a), x, wanted)
 
 
 def _small_gamma_ratio(a: Value, x: Value, wanted: Value) -> Value:
@@ -105,7 +105,7 @@ def beta_is_lower(a: Value, b: Value, x: Value) -> Value:
 
 def _large_beta_ratio(a: Value, b: Value, x: Value, y: Value, wanted: Value) -> Value:
     a, b, x, y = _only(wanted, (a, _LARGE), (b, _LARGE), (x, 0.5), (y, 0.5))
-    bend = lambda s: (a + b) * jnp.log1p(y * _exp_excess(x * s) + x * _exp_excess(-y * s))
+    bend = lambda s: (a + b) * jnp.log1p(y * exp_excess(x * s) + x * exp_excess(-y * s))
     return a * share(b, a) * _integral(bend, a * y - b * x, (a + b) * x * y, wanted)
 
 

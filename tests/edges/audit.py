@@ -15,7 +15,7 @@ ORDER = 3
 MODES = ["fff", "rrr", "rfr"]
 
 
-def _partial(f, position, mode):
+def partial_derivative(f, position, mode):
     def derivative(*xs):
         def along(x):
             return f(*xs[:position], x, *xs[position + 1 :])
@@ -33,7 +33,7 @@ def partials(f, xs, modes):
     tower = {(): f}
     for order in range(1, ORDER + 1):
         for path in itertools.product(range(len(xs)), repeat=order):
-            tower[path] = _partial(tower[path[:-1]], path[-1], modes[order - 1])
+            tower[path] = partial_derivative(tower[path[:-1]], path[-1], modes[order - 1])
     return {path: g(*xs) for path, g in tower.items() if path}
 
 

@@ -16,6 +16,7 @@ from functrans.special.densities import beta_density, log_beta_density, log_pois
 from functrans.special.gammas import log_gamma_ratio
 from functrans.special.incomplete import log_betainc, log_gammainc
 from functrans.special.operands import patched
+from functrans.special.tails import exp_excess
 
 __all__ = [
     "beta",
@@ -87,12 +88,20 @@ def _cauchy_ppf(q: Value) -> Value:
     return jnp.where(jnp.abs(q - 0.5) < 0.25, jnp.tan(math.pi * (q - 0.5)), tail)
 
 
+def _cauchy_logcdf(z: Value) -> Value:
+    """Far to the left, the slope of the cumulative function underflows before this one does."""
+    tail = jnp.arctan2(1, jnp.where(z < 0, -z, z)) / math.pi
+    left = jnp.where(z < -1e9, -jnp.log(-z) - math.log(math.pi), jnp.log(tail))
+    return jnp.where(z < 0, left, jnp.log1p(-tail))
+
+
 cauchy = continuous(
     "cauchy",
     "The Cauchy distribution.",
     **_symmetric(
         logpdf=lambda z: -math.log(math.pi) - _log1p_square(z),
         cdf=lambda z: jnp.arctan2(1, -z) / math.pi,
+        logcdf=_cauchy_logcdf,
         ppf=_cauchy_ppf,
     ),
 )
@@ -253,7 +262,9 @@ beta = continuous(
 
 
 def _gumbel_logpdf(z: Value) -> Value:
-    return jnp.where(z == jnp.inf, -jnp.inf, z - jnp.exp(z))
+    # The slope of the plain form cancels at the mode.
+    near = -1 - exp_excess(z)
+    return jnp.where(jnp.abs(z) < 0.5, near, jnp.where(z == jnp.inf, -jnp.inf, z - jnp.exp(z)))
 
 
 def _gumbel_logcdf(z: Value) -> Value:
