@@ -23,7 +23,28 @@ from functrans.primitives.pointwise.special import UFUNCS, from_scipy, power_ser
 from functrans.special.operands import apply, patched
 from functrans.transforms.primitives.elementwise import Elementwise
 
-__all__ = ["i0", "i0e", "i1", "i1e", "iv", "ive", "jv", "jve", "kv", "kve", "yv", "yve"]
+__all__ = [
+    "i0",
+    "i0e",
+    "i1",
+    "i1e",
+    "iv",
+    "ive",
+    "j0",
+    "j1",
+    "jv",
+    "jve",
+    "k0",
+    "k0e",
+    "k1",
+    "k1e",
+    "kv",
+    "kve",
+    "y0",
+    "y1",
+    "yv",
+    "yve",
+]
 
 
 @dataclass(frozen=True)
@@ -125,16 +146,20 @@ def _scaled_slope(
     return patched(near, is_far, far) if is_value else near
 
 
-def _of_order(v: int, scaled: bool) -> Function:
+@cache
+def _of_order(name: str) -> Function:
+    """One of SciPy's quicker functions for a real x and the order 0 or 1, such as "k1e"."""
+    kind, v, scaled = name[0], int(name[1]), name[2:]
+
     def slope(t: Value, out: Value, x: Value) -> Value:
         order = x.dtype.type(v)
-        plain = Bessel("ive" if scaled else "iv", 1)(order, x) if v else _FIXED[1, scaled](x)
-        return t * (_scaled_slope(True, order, x, out, plain) if scaled else plain)
+        if v:
+            plain = Bessel(f"{kind}v{scaled}", 1)(order, x)
+        else:
+            plain = (1 if kind == "i" else -1) * _of_order(f"{kind}1{scaled}")(x)
+        return t * (_scaled_slope(kind == "i", order, x, out, plain) if scaled else plain)
 
-    return from_scipy(f"i{v}e" if scaled else f"i{v}", slope)
-
-
-_FIXED = {(v, scaled): _of_order(v, scaled) for v in (0, 1) for scaled in (False, True)}
+    return from_scipy(name, slope)
 
 
 def _bessel(function: str, v: Any, z: Any) -> Value:
@@ -184,20 +209,60 @@ def kve(v: Any, z: Any) -> Value:
 
 
 def i0(x: Any) -> Value:
-    """The modified Bessel function of order 0."""
-    return apply(_FIXED[0, False], x)
+    """`iv(0, x)`."""
+    return apply(_of_order("i0"), x)
 
 
 def i1(x: Any) -> Value:
-    """The modified Bessel function of order 1."""
-    return apply(_FIXED[1, False], x)
+    """`iv(1, x)`."""
+    return apply(_of_order("i1"), x)
 
 
 def i0e(x: Any) -> Value:
     """`exp(-|x|) i0(x)`. At 0 its derivatives are those from the right, like that of `abs`."""
-    return apply(_FIXED[0, True], x)
+    return apply(_of_order("i0e"), x)
 
 
 def i1e(x: Any) -> Value:
     """`exp(-|x|) i1(x)`."""
-    return apply(_FIXED[1, True], x)
+    return apply(_of_order("i1e"), x)
+
+
+def j0(x: Any) -> Value:
+    """`jv(0, x)`."""
+    return apply(_of_order("j0"), x)
+
+
+def j1(x: Any) -> Value:
+    """`jv(1, x)`."""
+    return apply(_of_order("j1"), x)
+
+
+def y0(x: Any) -> Value:
+    """`yv(0, x)`."""
+    return apply(_of_order("y0"), x)
+
+
+def y1(x: Any) -> Value:
+    """`yv(1, x)`."""
+    return apply(_of_order("y1"), x)
+
+
+def k0(x: Any) -> Value:
+    """`kv(0, x)`."""
+    return apply(_of_order("k0"), x)
+
+
+def k1(x: Any) -> Value:
+    """`kv(1, x)`."""
+    return apply(_of_order("k1"), x)
+
+
+def k0e(x: Any) -> Value:
+    """`kve(0, x)`."""
+    return apply(_of_order("k0e"), x)
+
+
+def k1e(x: Any) -> Value:
+    """`kve(1, x)`."""
+    return apply(_of_order("k1e"), x)

@@ -153,6 +153,12 @@ def test_by_the_last_argument(name):
     assert not faults(getattr(special, name), exact, points, fixed=len(points[0]) - 1)
 
 
+@pytest.mark.parametrize("name", "j0 j1 y0 y1 k0 k1 k0e k1e".split())
+def test_bessel_functions_of_a_fixed_order(name):
+    exact = partial(BY_THE_LAST[f"{name[0]}v{name[2:]}"][0], int(name[1]))
+    assert not faults(getattr(special, name), exact, [1e-3, 2.9, 600, 1e8])
+
+
 def test_gauss_hypergeometric_function():
     lost = [(100.5, 200, 30.25, x) for x in (-300, -1.5)]
     assert not faults(special.hyp2f1, mp.hyp2f1, GAUSSES, 3, order=1, tolerance=1e-8, lost=lost)
@@ -165,11 +171,15 @@ def test_bessel_functions_of_a_complex_argument(name):
     scale |= {"ive": lambda z: -abs(z.real), "kve": lambda z: z}
     plain, f = getattr(mp, f"bessel{name[0]}"), partial(getattr(special, name), 1.25)
     exact = lambda z: plain(1.25, z) * mp.exp(scale.get(name, lambda z: 0)(z))
-    for z, way in product([0.5 + 2j, -3 - 1j, 45 + 20j, -60 + 1j], [1 + 0j, 1j]):
+
+    def compare(z, way):
         slope = lambda z: ft.jvp(f, (z,), (way,))[1]
         with mp.workdps(20):
             _, *want = mp.diffs(lambda t: exact(z + t * mp.mpc(way)), 0, 2)
         np.testing.assert_allclose(ft.jvp(slope, (z,), (way,)), np.array(want, complex), 1e-10)
+
+    for z, way in product([0.5 + 2j, -3 - 1j, 45 + 20j, -60 + 1j], [1 + 0j, 1j]):
+        compare(z, way)
 
 
 def test_slopes_at_the_origin(run):

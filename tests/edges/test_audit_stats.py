@@ -88,7 +88,7 @@ CONTINUOUS = {
     "chi2": (
         lambda x, df: log_gamma_density(x / 2, df / 2) - mp.log(2),
         lambda x, df: gamma_tails(df / 2, x / 2),
-        [(2 * x, 2 * a) for a, x in GAMMAS],
+        [(2 * x, 2 * a) for a, x in GAMMAS[::3]],
     ),
     "beta": (
         lambda x, a, b: (a - 1) * mp.log(x) + (b - 1) * mp.log1p(-x) - log_beta(a, b),

@@ -193,6 +193,34 @@ def test_a_gamma_draw_moves_with_its_quantile():
     np.testing.assert_allclose(second, (above - 2 * x + below) / step**2, 1e-4)
 
 
+@pytest.mark.parametrize(("dtype", "tiny"), [("f4", 1e-6), ("f4", 1e-37), ("f8", 1e-307)])
+def test_among_tiny_shapes_one_takes_all(dtype, tiny):
+    key, alpha = random.key(0), np.array([tiny, 3 * tiny], dtype)
+
+    def draws(alpha):
+        shares = random.dirichlet(key, alpha, (2000,), dtype)[:, 0]
+        return ft.numpy.stack([shares, random.beta(key, *alpha, (2000,), dtype)])
+
+    found, slopes = ft.jvp(draws, (alpha,), (np.ones(2, dtype),))
+    np.testing.assert_allclose(found.mean(1), 0.25, atol=0.04)
+    is_extreme = (found == 0) | (found == 1)
+    assert is_extreme.mean() > 0.99 and np.isfinite(slopes).all()
+
+
+def test_a_gamma_draw_that_underflows_does_not_move():
+    assert ft.grad(partial(random.gamma, random.key(0)))(1e-200) == 0
+
+
+def test_choice_reaches_rare_items_with_float32_weights():
+    """After the first weight, a float32 total has no room for any of the others."""
+    p = np.full(1_000_001, 2.0**-26, np.float32)
+    p[0] = 1
+    chosen = np.asarray(random.choice(random.key(0), p.size, (100_000,), p=p))
+    rare = chosen[chosen > 0]
+    np.testing.assert_allclose(rare.size / chosen.size, 1 - 1 / p.sum(dtype=float), 0.1)
+    assert stats.chisquare(np.bincount(rare % 8, minlength=8)).pvalue > 1e-3
+
+
 def test_the_slope_of_a_log_gamma_draw_that_underflows():
     # There the probability is x**a / gamma(a + 1).
     a, (log_x, slope) = 1e-5, ft.value_and_grad(partial(random.loggamma, KEY))(1e-5)

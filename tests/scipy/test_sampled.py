@@ -62,6 +62,31 @@ def test_a_grid_interpolator(method, fill):
     check_row(interpolate, Row("RegularGridInterpolator", expected, arrays, call))
 
 
+@pytest.mark.parametrize("method", ["linear", "nearest"])
+def test_a_grid_may_descend(method, run):
+    grid, places = (GRID[0][::-1], GRID[1]), np.array([*PLACES.T / 4, (2, -2), (1.25, 0.625)])
+    call = lambda kind, grid: kind(grid, IMAGE, method, False, None)(places)
+    got = run(partial(call, interpolate.RegularGridInterpolator))(grid)
+    check(got, call(scipy.interpolate.RegularGridInterpolator, grid))
+
+
+def test_a_grid_out_of_order_is_refused_or_gives_nan():
+    sample = lambda axis: interpolate.RegularGridInterpolator([axis], np.ones(3))([[0.5]])
+    with pytest.raises(ValueError, match="axis 0 must be strictly ascending or descending"):
+        sample(np.array([0.0, 2, 1]))
+    assert np.isnan(ft.jit(sample)(np.array([0.0, 2, 1])))
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_neighbour_without_weight_has_no_part(bad, run):
+    values, places = np.array([[1, bad, 3], [bad, 5, 7]]), np.array([[0.0, 0.5, 1], [0, 2, 1]])
+    on_a_grid = lambda v: interpolate.RegularGridInterpolator(([0, 1], [0, 1, 2]), v)(places.T)
+    in_an_image = lambda v: ndimage.map_coordinates(v, places, 1, cval=bad)
+    for sample in (on_a_grid, in_an_image):
+        total, slopes = run(ft.value_and_grad(lambda v, f=sample: f(v).sum()))(values)
+        assert (total, slopes.tolist()) == (11, [[1, 0, 0.5], [0, 1, 0.5]])
+
+
 def test_an_interpolator_is_an_argument_like_any_other():
     plane = interpolate.RegularGridInterpolator(GRID, GRID[0][:, None] + 2 * GRID[1])
     check(ft.jit(lambda f, x: f((x, 0.25)))(plane, 1.0), 1.5)

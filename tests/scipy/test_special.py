@@ -21,7 +21,8 @@ NONZERO = [-1.5, 0.3, 1, 2]
 FINITE = [0, *NONZERO]
 
 UNARY = """dawsn digamma ellipe ellipk entr erf erfc erfcx erfinv exp1 expi expit gamma gammaln
-gammasgn i0 i0e i1 i1e lambertw log_ndtr loggamma logit ndtr ndtri psi spence wofz zeta""".split()
+gammasgn i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e lambertw log_ndtr loggamma logit ndtr ndtri psi spence
+wofz y0 y1 zeta""".split()
 BINARY = """beta betaln boxcox boxcox1p gammainc gammaincc iv ive jv jve kl_div kv kve owens_t poch
 rel_entr xlog1py xlogy yv yve""".split()
 
