@@ -193,6 +193,11 @@ class Primitive:
             self.effectful and not self.mergeable
         )
 
+    @property
+    def is_pure(self) -> bool:
+        """Whether its operands alone decide its results, and none of a user's code has to run."""
+        return all(eqn.primitive.is_pure for jaxpr in self.jaxprs for eqn in jaxpr.eqns)
+
     def as_list(self, results: Any) -> list[Any]:
         return list(results) if self.multiple else [results]
 

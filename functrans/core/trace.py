@@ -278,6 +278,25 @@ class Trace:
                 values.update(zip(eqn.outvars, eqn.primitive.as_list(results)))
         return values[var]
 
+    def variation(self, var: Var) -> str | None:
+        """Names an input, here or further out, that `var` depends on. A constant has none."""
+        seen, pending = set(), [var]
+        while pending:
+            if (var := pending.pop()) in seen or var.literal is not None:
+                continue
+            seen.add(var)
+            if eqn := self.producers.get(var):
+                if not eqn.primitive.is_pure:
+                    return f"the result of {eqn.primitive.name}."
+                pending += eqn.invars
+            elif var not in self._captured:
+                return self.explain(self.inputs.index(var))
+            elif type(x := self._captured[var]) is Tracer and (
+                name := x.recorder.variation(x.variable)
+            ):
+                return name
+        return None
+
     def differentiator(self, var: Var) -> str | None:
         """The transform whose derivative passes through `var`, if there is one."""
         if not self.active:

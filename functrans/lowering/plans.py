@@ -91,7 +91,7 @@ class Updates:
 
 @dataclass(frozen=True)
 class Blocks:
-    """Every array is `(outer, length, inner)`, with a length of its own, or is a shared scalar.
+    """Every array is `(outer, length, inner)`, with a length of its own.
 
     A result reads only along the middle axis: all of it, or with a `direction` of 1 or -1, only
     from the first or the last element up to its own.
@@ -100,6 +100,8 @@ class Blocks:
     outer: int = 1
     inner: int = 1
     direction: int = 0
+    #: The positions of the operands that are not in blocks. A result may read any of them.
+    shared: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

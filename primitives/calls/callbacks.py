@@ -49,6 +49,7 @@ class Opaque(Primitive):
     multiple = True
     # It may raise, so it must not be hoisted out of a loop that runs no step.
     mergeable = False
+    is_pure = False
 
     def result_type(self, *operands: ArrayType) -> list[ArrayType]:
         return list(self.out_types)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -62,9 +62,10 @@ def workspace(dtype: np.dtype, size: int) -> tuple[Slot, int]:
 
 
 INFO = write(INT)
+WHOLE = Blocks()
 
 
-def call(routine: str, stack: Shape, *arguments: Any) -> list[Value]:
+def call(routine: str, stack: Shape, *arguments: Any, reads: Blocks = WHOLE) -> list[Value]:
     """Call, say, "lapack.getrf" for the dtype of its first array. Returns the arrays it wrote."""
     arrays = [x[1] for x in arguments if type(x) is tuple]
     described = tuple(
@@ -73,7 +74,7 @@ def call(routine: str, stack: Shape, *arguments: Any) -> list[Value]:
     )
     if (size := max(x for x in described if type(x) is int)) >= 2**31:
         raise ValueError(f"{routine} counts in 32 bits, so it cannot take a size of {size}")
-    return Fortran(routine, stack, described)(*arrays)
+    return Fortran(routine, stack, described, reads)(*arrays)
 
 
 def call_if_finite(routine: str, a: Value, arguments: Any) -> list[Value]:
@@ -112,6 +113,8 @@ class Fortran(Primitive):
     stack: Shape
     #: Slots, and the letters and numbers between them.
     arguments: tuple[Any, ...]
+    #: What the results of one item read.
+    reads: Blocks = field(default=WHOLE, repr=False)
     is_chunk: bool = False
     multiple = True
 
@@ -180,4 +183,5 @@ class Fortran(Primitive):
                 emitter.fortran(library, name, operands[0].dtype, *arguments)
 
         reuses = {out: [*given].index(k) for out, k in enumerate(results) if k in given}
-        return Routine(emit, count * self._work, [*spare.values()], reuses, Blocks(count))
+        reads = replace(self.reads, outer=count * self.reads.outer)
+        return Routine(emit, count * self._work, [*spare.values()], reuses, reads)

@@ -12,6 +12,7 @@ import numpy as np
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
 from functrans.core.types import ArrayType, Value
+from functrans.lowering.plans import Blocks
 from functrans.primitives.linalg import fortran, unrolled
 from functrans.primitives.linalg.fortran import INFO, as_stored, read, update
 from functrans.primitives.linalg.matrices import (
@@ -96,7 +97,8 @@ def _by_blas(kind: str, a: Value, b: Value, lower: bool, unit: bool) -> Value:
     b, by_columns = as_stored(b)
     arguments = (b"L", half, other, ones, n, k) if by_columns else (b"R", half, same, ones, k, n)
     arguments += (a.dtype.type(1), read(a), n, update(b), b.shape[-1])
-    (x,) = fortran.call(f"blas.tr{kind}m", stack, *arguments)
+    columns = Blocks(k, shared=(0,)) if by_columns else Blocks(1, k, shared=(0,))
+    (x,) = fortran.call(f"blas.tr{kind}m", stack, *arguments, reads=columns)
     return swap(x) if by_columns else x
 
 

@@ -80,6 +80,9 @@ class _ByHandles(Primitive):
     def compute(self, keeper: handles.Keeper, *operands: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
+    def reads(self, values: Operand, *others: Operand) -> Blocks:
+        return Blocks(values.shape[0])
+
     def evaluate(self, *operands: np.ndarray) -> np.ndarray:
         return self.compute(handles.Keeper(), *operands)
 
@@ -91,7 +94,7 @@ class _ByHandles(Primitive):
             emitter.link(id(keeper), keeper)
             emitter.call_python(call, inputs + outputs)
 
-        return Routine(emit, 20_000 + 20 * types[0].size, reads=Blocks(types[0].shape[0]))
+        return Routine(emit, 20_000 + 20 * types[0].size, reads=self.reads(*operands))
 
 
 @dataclass(frozen=True)
@@ -135,6 +138,9 @@ class SparseSolve(_ByHandles):
             lu = keeper.find(factors[k], partial(_Factors, self.pattern, values[k]))
             x[k] = lu.solve(b[k], self.transposed)
         return x
+
+    def reads(self, values: Operand, factors: Operand, b: Operand) -> Blocks:
+        return Blocks(b.shape[0], b.shape[2], shared=(0, 1))
 
     def tangent(self, x: Value, primals: Values, tangents: Values) -> Value:
         dvalues, _, db = tangents
