@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from functrans.api.devices import on_cpu
 from functrans.api.shortcuts import Expected, Shortcut, shortcut
 from functrans.api.staging import (
     ShapeDtypeStruct,
@@ -325,12 +326,19 @@ def jit(
     donate_argnames: str | Sequence[str] | None = None,
     keep_unused: bool = False,
     inline: bool = False,
+    device: Any = None,
+    backend: str | None = None,
+    in_shardings: None = None,
+    out_shardings: None = None,
 ) -> Any:
     """Compile `fun` to native code, once for each set of argument types and static values.
 
     A donation permits reusing an argument's memory. functrans never writes to an argument, so a
     donated one stays valid. `keep_unused` and `inline` are hints that change no result.
     """
+    on_cpu("jit", device, backend)
+    if tree.leaves((in_shardings, out_shardings)):
+        raise NotImplementedError("jit does not support shardings, since there is one device")
     if fun is None:
         return partial(jit, static_argnums=static_argnums, static_argnames=static_argnames)
     return Compiled(fun, static_argnums, static_argnames)

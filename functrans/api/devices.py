@@ -38,11 +38,21 @@ def device_count(backend: str | None = None) -> int:
 local_devices, local_device_count = devices, device_count
 
 
-def device_put(x: Tree, device: Any = None) -> Tree:
-    """`x` with each leaf as an `Array`, which later writes to `x` do not change."""
-    # "cpu" is the `device` of a NumPy array.
-    if device not in (None, "cpu", Device()):
-        raise ValueError(f"device_put: there is no device {device!r}, only the CPU")
+def on_cpu(function: str, *places: Any) -> None:
+    for place in places:
+        # "cpu" is the `device` of a NumPy array.
+        if place not in (None, "cpu", Device()):
+            raise ValueError(f"{function}: there is no device {place!r}, only the CPU")
+
+
+def device_put(
+    x: Tree, device: Any = None, *, src: Any = None, donate: Any = False, may_alias: Any = None
+) -> Tree:
+    """`x` with each leaf as an `Array`, which later writes to `x` do not change.
+
+    `donate` and `may_alias` change nothing, since only what is immutable is ever shared.
+    """
+    on_cpu("device_put", device, src)
     return tree.map_leaves(as_array, x)
 
 

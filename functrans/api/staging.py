@@ -20,6 +20,11 @@ from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value, supported_dtype
 
+_NO_STORE = (
+    "a NumPy array cannot hold a traced value. For d[i] = x, make d from a traced array, as in "
+    "d = np.zeros_like(y), or write d = jnp.zeros(n) and then d = d.at[i].set(x)."
+)
+
 
 @dataclass(frozen=True, init=False)
 class ShapeDtypeStruct:
@@ -130,8 +135,10 @@ class Subject:
                 leaves, structure = tree.flatten(call(inputs))
             except ValueError as error:
                 # NumPy hides why `array[i] = tracer` failed, and blames "a sequence".
-                if isinstance(cause := error.__cause__, ConcretizationTypeError):
-                    raise cause.with_traceback(error.__traceback__) from None
+                is_ours = isinstance(error.__cause__, ConcretizationTypeError)
+                if is_ours and "setting an array element" in str(error):
+                    refusal = ConcretizationTypeError(f"{self}: {_NO_STORE}")
+                    raise refusal.with_traceback(error.__traceback__) from None
                 raise
             outputs = self.operands(leaves, lambda: tree.leaf_names(structure, "result"))
             return Staged(*trace.finish(outputs), structure, [*map(is_weak, outputs)])
@@ -196,7 +203,7 @@ def _without_data(x: Any) -> Any:
 def stage_abstractly(
     transform: str,
     function: Callable[..., Any],
-    static: Collection[int],
+    static: Collection[int | str],
     args: Sequence[Any],
     kwargs: dict[str, Any],
 ) -> tuple[Staged, list[Value]]:

@@ -17,8 +17,8 @@ __all__ = [
 
 
 def _alias(f: Any) -> Any:
-    def function(*operands: Any) -> Value:
-        return f(*operands)
+    def function(*operands: Any, **named: Any) -> Value:
+        return f(*operands, **named)
 
     function.__name__ = function.__qualname__ = f.__name__
     function.__doc__ = f.__doc__

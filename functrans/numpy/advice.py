@@ -6,7 +6,7 @@ import importlib
 import sys
 import traceback
 from itertools import takewhile
-from types import FrameType
+from types import FrameType, FunctionType
 
 from functrans.core import errors
 from functrans.core.tracer import Tracer
@@ -83,6 +83,10 @@ def advise(x: Tracer, error: type[errors.ConcretizationTypeError]) -> str:
             is_call = name.startswith("__") or name == "wrapped"  # As under SCIPY_ARRAY_API=1.
             name = known_as if is_call else f"{known_as}.{name}"
             name = name.replace("_gen.", ".")
+        elif not hasattr(sys.modules.get(public), name):
+            # A decorator's frame, which holds the function that the user named.
+            held = (f.__name__ for f in frame.f_locals.values() if isinstance(f, FunctionType))
+            name = next((n for n in held if hasattr(sys.modules.get(public), n)), name)
         if public != "scipy" and not name.startswith("_"):
             return f"{public}.{name} needs plain arrays. {instead_of(public, name)}"
     indexes = error is errors.TracerArrayConversionError and x.dtype.kind in "biu"

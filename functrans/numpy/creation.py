@@ -15,12 +15,13 @@ from numpy import (
     set_printoptions,
 )
 
+from functrans.api.devices import on_cpu
 from functrans.core.array import is_frozen
 from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, supported_dtype
 from functrans.numpy.opaque import moves_elements
-from functrans.numpy.operands import as_shape, described, on_cpu, operand, owned, refuse
+from functrans.numpy.operands import as_shape, described, operand, owned, refuse
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 

@@ -7,11 +7,12 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
+from functrans.api.devices import on_cpu
 from functrans.core.callers import result_is_dropped
 from functrans.core.tracer import COMPARISONS, METHODS, OPERATORS, PROPERTIES, Tracer
 from functrans.core.types import PYTHON_TYPES, Value
 from functrans.numpy import advice, bits, indexing, namespace, protocols, ufuncs, writing
-from functrans.numpy.operands import on_cpu, refuse
+from functrans.numpy.operands import refuse
 
 _OPERATORS = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide",

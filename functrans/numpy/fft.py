@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from functrans.api.devices import on_cpu
 from functrans.api.eager.repeats import compile_repeats
 from functrans.core.types import Value
 from functrans.lowering.scalar import part_dtype
 from functrans.numpy.joining import roll
-from functrans.numpy.operands import Axes, on_cpu, operand, owned
+from functrans.numpy.operands import Axes, operand, owned
 from functrans.numpy.ufuncs import conj, divide, multiply
 from functrans.primitives.movement.counting import Iota
 from functrans.primitives.movement.layout import Pad, take_range

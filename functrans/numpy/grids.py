@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy import index_exp, s_
 
+from functrans.api.devices import on_cpu
 from functrans.core.exports import Exportable
 from functrans.core.types import Value, supported_dtype
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
 from functrans.numpy.manipulation import broadcast_arrays, concatenate, moveaxis, ravel, stack
-from functrans.numpy.operands import as_shape, common_dtype, known, on_cpu, operand, owned, refuse
+from functrans.numpy.operands import as_shape, common_dtype, known, operand, owned, refuse
 from functrans.numpy.ufuncs import add, divide, multiply, subtract
 from functrans.primitives.calls.checks import Check
 from functrans.primitives.movement.counting import Iota, iota

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from functrans.api.devices import on_cpu
 from functrans.core.types import Shape, Value, supported_dtype
 from functrans.numpy import searching, ufuncs
 from functrans.numpy.joining import resize
 from functrans.numpy.manipulation import moveaxis, ravel
-from functrans.numpy.operands import as_shape, on_cpu, operand, owned, refuse_in_place
+from functrans.numpy.operands import as_shape, operand, owned, refuse_in_place
 from functrans.primitives.movement.counting import Iota, iota
 from functrans.primitives.movement.layout import Pad, take_range
 from functrans.primitives.reductions.cumulative import Cumulative

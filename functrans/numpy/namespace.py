@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from functrans.api.devices import on_cpu
 from functrans.core.types import DTYPES
-from functrans.numpy.operands import on_cpu
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from functrans.api.casting import require_to_fit
-from functrans.api.devices import Device
 from functrans.core import tree
 from functrans.core.array import as_operand
 from functrans.core.trace import adopt
@@ -115,11 +114,6 @@ def refuse_in_place(function: str, inplace: bool) -> None:
         raise ValueError(
             f"{function} cannot change an immutable array. Pass inplace=False, and use the result."
         )
-
-
-def on_cpu(function: str, device: Any) -> None:
-    if device is not None and device not in ("cpu", Device()):
-        raise ValueError(f"{function}: the only device is 'cpu', not {device!r}")
 
 
 def described(x: Any) -> Any:

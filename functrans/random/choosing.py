@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 import functrans.numpy as jnp
 from functrans import lax
 from functrans.core.types import Shape, Value
-from functrans.numpy.operands import inexact, operand
+from functrans.numpy.operands import inexact, operand, refuse
 from functrans.random.continuous import bits, gumbel, uniform
 from functrans.random.discrete import randint
 from functrans.random.keys import AnyKey, checked, fold_in, split
@@ -41,8 +41,11 @@ def _order(key: AnyKey, shape: Shape, axis: int) -> Value:
     return order
 
 
-def permutation(key: AnyKey, x: Any, axis: int = 0, independent: bool = False) -> Value:
+def permutation(
+    key: AnyKey, x: Any, axis: int = 0, independent: bool = False, *, out_sharding: None = None
+) -> Value:
     """`x`, or `arange(x)`, shuffled along `axis`. `independent` gives each line its own order."""
+    refuse("permutation", out_sharding=out_sharding)
     key, x = checked("permutation", key), operand(x)
     x = x if x.ndim else jnp.arange(_count("permutation", x))
     axis = normalize_axis_index(axis, x.ndim, "permutation")

@@ -12,7 +12,7 @@ import numpy as np
 
 from functrans.api.compiling import jit
 from functrans.core.types import Shape, Value, broadcast_shapes, supported_dtype
-from functrans.numpy.operands import as_shape, operand, owned
+from functrans.numpy.operands import as_shape, operand, owned, refuse
 from functrans.random.keys import AnyKey, checked, typed
 
 _KINDS = {"f": "float", "c": "complex", "i": "signed integer", "u": "unsigned integer"}
@@ -54,7 +54,8 @@ def sampler(
         compiled = jit(traced, static_argnames=[*settings.keys() & signature.parameters])
 
         @wraps(function)
-        def sample(*args: Any, **kwargs: Any) -> Value:
+        def sample(*args: Any, out_sharding: None = None, **kwargs: Any) -> Value:
+            refuse(name, out_sharding=out_sharding)
             try:
                 arguments = signature.bind(*args, **kwargs).arguments
             except TypeError as error:

@@ -81,3 +81,29 @@ def test_array_like_admits_arrays_and_numbers_but_not_lists():
 def test_importing_loads_no_heavy_dependency():
     code = "import sys, functrans; print(*{'numba', 'llvmlite', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_arguments_about_devices_are_taken_if_they_mean_the_cpu():
+    cpu = ft.devices()[0]
+    assert ft.jit(abs, device=cpu, backend="cpu", in_shardings=(None,), out_shardings=None)(-1) == 1
+    assert ft.device_put(2.0, cpu, src=None, donate=True, may_alias=False) == 2
+    with pytest.raises(ValueError, match="jit: there is no device 'gpu'"):
+        ft.jit(abs, backend="gpu")
+    with pytest.raises(NotImplementedError, match="shardings"):
+        ft.jit(abs, in_shardings="rows")
+
+
+def test_samplers_take_out_sharding():
+    key = ft.random.key(0)
+    for name, args in [("normal", ()), ("permutation", (4,)), ("randint", ((), 0, 9))]:
+        draw = getattr(ft.random, name)
+        np.testing.assert_array_equal(draw(key, *args, out_sharding=None), draw(key, *args))
+
+
+def test_checkpoint_takes_static_names():
+    f = ft.checkpoint(lambda x, how: x * x if how == "square" else x, static_argnames="how")
+    assert ft.grad(lambda x: f(x, "square") + f(x, how="same"))(3.0) == 7
+
+
+def test_lax_special_functions_take_keywords():
+    np.testing.assert_allclose(ft.lax.igamma(a=1.0, x=2.0), 1 - np.exp(-2))

@@ -68,7 +68,7 @@ def test_plain_numpy_code_is_differentiable():
         (lambda x: jnp.add(x, x, where=True), NotImplementedError, "'where'"),
         (lambda x: np.real_if_close(x), ft.errors.TracerArrayConversionError, "real_if_close"),
         (lambda x: jnp.fill_diagonal(x[None], 0), ValueError, "inplace=False"),
-        (lambda x: jnp.zeros(2, device="gpu"), ValueError, "'cpu'"),
+        (lambda x: jnp.zeros(2, device="gpu"), ValueError, "'gpu', only the CPU"),
         (lambda x: jnp.repeat(x, x.astype(int)), TypeError, "total_repeat_length"),
         (lambda x: x.__array_namespace__(api_version="1999.12"), ValueError, "1999.12"),
     ],

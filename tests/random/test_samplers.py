@@ -241,7 +241,7 @@ def test_a_truncated_normal_draw_moves_with_its_bound(lower):
         (lambda: random.normal(0), TypeError, "normal needs a key"),
         (lambda: random.normal(random.split(KEY)), ValueError, "single key"),
         (lambda: random.normal(KEY, dtype=int), ValueError, "must be float or complex"),
-        (lambda: random.normal(KEY, out_sharding=1), TypeError, "normal.*out_sharding"),
+        (lambda: random.normal(KEY, out_sharding=1), NotImplementedError, "normal.*out_sharding"),
         (lambda: random.gamma(KEY, np.ones(3), ()), ValueError, "do not broadcast"),
         (lambda: random.gumbel(KEY, mode="medium"), ValueError, "'low' or 'high'"),
         (lambda: random.choice(KEY, 3, 4, replace=False), ValueError, "4 of 3"),
