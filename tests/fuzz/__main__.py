@@ -21,8 +21,9 @@ from tests.fuzz.oracle import check_one
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--programs", type=int)
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--minutes", type=float, default=5)
+    length.add_argument("--programs", type=int)
     parser.add_argument("--seed", type=int, default=random.randrange(2**40))
     parser.add_argument("--from-c", action="store_true")
     options = parser.parse_args()
@@ -30,7 +31,7 @@ def main():
     faulthandler.enable()
     print(f"starting from seed {options.seed}", flush=True)
     for seed in itertools.islice(itertools.count(options.seed), options.programs):
-        if time.monotonic() > deadline:
+        if options.programs is None and time.monotonic() > deadline:
             break
         # Written first, so that the seed is on the screen even if the process dies.
         print(f"\rseed {seed} ", end="", file=sys.stderr, flush=True)
