@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ from functrans.compiler.program import Program
 from functrans.compiler.runtime import native
 from functrans.core import tree
 from functrans.core.errors import describe
-from functrans.interop.header import Parameter, check_name, header_text
+from functrans.interop.header import Parameter, check_name, header_text, index_arrays
 from functrans.primitives.kernels import loading
+from functrans.sparse import Matrix, Pattern
 
 
 class Exported(NamedTuple):
@@ -40,7 +41,7 @@ def to_c(
     The C function is `int NAME(arguments..., results..., void *workspace)`, with a pointer for
     each leaf. It returns 0, or a status that `NAME_error` explains. It allocates nothing, keeps no
     state and starts no threads. An example may be a `ShapeDtypeStruct`, and captured arrays are
-    embedded.
+    embedded. A sparse matrix is passed as its `data`, and the object shows its index arrays.
 
     `cpu` is a level such as "x86-64-v3" or "aarch64", a core such as "cortex-a76", or "native".
     By default the object runs on any machine of this one's kind. An operation that needs Python
@@ -54,10 +55,13 @@ def to_c(
         raise ValueError(f"{subject}: {error}") from None
     staged, _ = stage_abstractly(subject.transform, f, (), example_args, {})
     program = Program(staged.jaxpr, staged.consts, target)
+    trees = [(subject.parameter(k), x) for k, x in enumerate(example_args)]
+    trees.append(("result", staged.structure.unflatten(range(staged.structure.num_leaves))))
+    indices = index_arrays(name, [*_patterns(trees)])
     try:
+        shown = entry.entry_text(program, name, {x.symbol: x.array for x in indices})
         linked = linking.link(program, loading.source)
-        texts = [*linked.texts, entry.entry_text(program)]
-        code = native.object_file(texts, target, {entry.CALL: name, entry.EXPLAIN: f"{name}_error"})
+        code = native.object_file([*linked.texts, shown], target)
     except (NotImplementedError, ValueError) as error:
         raise type(error)(f"{subject}: {error}") from None
 
@@ -72,9 +76,17 @@ def to_c(
         *_needs(linked.routines),
     ]
     size = entry.workspace_bytes(program)
-    header = header_text(name, f"Written by functrans from {describe(f)}.", parameters, size, about)
+    title = f"Written by functrans from {describe(f)}."
+    header = header_text(name, title, parameters, indices, size, about)
     _write_together(folder, {f"{name}.o": code, f"{name}.h": header.encode()})
     return Exported(folder / f"{name}.o", folder / f"{name}.h", size, flags)
+
+
+def _patterns(trees: Iterable[tuple[str, tree.Tree]]) -> Iterator[tuple[str, Pattern]]:
+    for root, value in trees:
+        nodes, structure = tree.flatten(value, lambda node: isinstance(node, Matrix))
+        places = tree.leaf_names(structure, root)
+        yield from ((place, x.pattern) for place, x in zip(places, nodes) if isinstance(x, Matrix))
 
 
 def _needs(routines: Mapping[str, list[str]]) -> Iterator[str]:

@@ -7,7 +7,10 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from functrans.core.types import ArrayType
+from functrans.sparse import Pattern
 
 _KEYWORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t
@@ -42,6 +45,27 @@ class Parameter(NamedTuple):
     place: str
     type: ArrayType
     is_result: bool
+
+
+class Indices(NamedTuple):
+    """One array of a sparse matrix's pattern, which the object shows as `symbol`."""
+
+    symbol: str
+    array: np.ndarray
+    meaning: str
+
+
+def index_arrays(name: str, patterns: Sequence[tuple[str, Pattern]]) -> list[Indices]:
+    """`patterns` has the place and pattern of each sparse matrix that is passed or returned."""
+    arrays, stems = [], _identifiers([place for place, _ in patterns], set())
+    for (place, p), stem in zip(patterns, stems):
+        matrix = f"{place}, a sparse matrix of shape {p.shape}"
+        arrays += [
+            Indices(f"{name}_{stem}_rows", p.rows, f"The row of each entry of {matrix}."),
+            Indices(f"{name}_{stem}_columns", p.columns, "The column of each entry."),
+            Indices(f"{name}_{stem}_starts", p.starts, "The first entry of each row, and the end."),
+        ]
+    return arrays
 
 
 def check_name(name: object) -> None:
@@ -120,7 +144,7 @@ int {name}(
 
 /* What a status means, and the line of Python that it comes from. The text is never freed. */
 const char *{name}_error(int status);
-
+{indices}
 #ifdef __cplusplus
 }}
 #endif
@@ -129,10 +153,17 @@ const char *{name}_error(int status);
 """
 
 
+def _declaration(indices: Indices) -> str:
+    # C has no arrays of no elements.
+    symbol, array, meaning = indices
+    return f"\n/* {_in_comment(meaning)} */\nextern const int32_t {symbol}[{array.size or ''}];\n"
+
+
 def header_text(
     name: str,
     title: str,
     parameters: Sequence[Parameter],
+    indices: Sequence[Indices],
     workspace_bytes: int,
     about: Sequence[str],
 ) -> str:
@@ -158,4 +189,5 @@ def header_text(
         size=size,
         workspace_bytes=workspace_bytes,
         parameters="".join(f"    {code:{width}} /* {note} */\n" for code, note in rows),
+        indices="".join(map(_declaration, indices)),
     )

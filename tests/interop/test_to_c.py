@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import functrans as ft
 import functrans.numpy as jnp
 import functrans.scipy as jsp
-from functrans import interop, lax
+from functrans import interop, lax, sparse
 from functrans.compiler.freestanding import targets
 from tests.from_c import CC, CPU, EMULATOR, Failed, call_from_c, run
 
@@ -244,6 +245,28 @@ def test_two_objects_link_into_one_program(tmp_path):
     assert status == "success"
 
 
+def test_a_sparse_matrix_comes_with_its_index_arrays(tmp_path):
+    a = sparse.from_triplets(np.ones(3), [0, 0, 2], [0, 3, 1], (3, 4))
+    nothing = sparse.from_scipy(scipy.sparse.csr_array((2, 2)))
+    f = lambda a, x: {"empty": nothing, "product": a @ x, "turned": a.T}
+    interop.to_c(f, a, np.ones(4), name="model", folder=tmp_path, cpu=CPU)
+    (tmp_path / "main.c").write_text(r"""
+        #include <stdio.h>
+        #include "model.h"
+        #define SHOW(x) for (size_t k = 0; k < sizeof x / sizeof *x; k++) printf("%g ", 1. * x[k]);
+        int main(void) {
+            double a[] = {5, 6, 7}, x[] = {1, 2, 3, 4}, y[3], turned[3];
+            static double room[MODEL_WORKSPACE_BYTES];
+            int status = model(a, x, 0, y, turned, room);
+            SHOW(y) SHOW(turned) SHOW(model_a_columns) SHOW(model_result_empty_starts)
+            SHOW(model_result_turned_rows) SHOW(model_result_turned_starts)
+            return status;
+        }""")
+    subprocess.run([CC, "-pedantic-errors", "main.c", "model.o", "-lm"], cwd=tmp_path, check=True)
+    expected = "29 0 14  5 7 6  0 3 1  0 0 0  0 1 3  0 1 2 2 3"
+    assert run(tmp_path, "a.out", text=True, check=True).stdout.split() == expected.split()
+
+
 class State(NamedTuple):
     angle: float
     speed: np.ndarray
@@ -277,6 +300,9 @@ def test_the_header_names_each_leaf_and_works_from_cpp(tmp_path):
     subprocess.run(as_c, cwd=tmp_path, check=True)
 
 
+_DIAGONAL = sparse.from_scipy(scipy.sparse.eye_array(8))
+
+
 def _looped(x):
     def step(_, y):
         y = jnp.sin(y) * 2
@@ -292,6 +318,7 @@ def _looped(x):
         (_looped, r"(?s)i0e needs SciPy's i0e.*in step\n +y = jsp.special.i0e\(y\)$"),
         (lambda x: ft.pure_callback(np.sin, x, x), r"(?s)callback.*ft.pure_callback\(np.sin"),
         (lambda x: ft.debug.print("{}", x), r"(?s)callback into Python.*ft.debug.print"),
+        (lambda x: sparse.solve(_DIAGONAL, x), r"(?s)callback into Python.*sparse.solve\("),
         (lambda x: jnp.fft.fft(x), r"(?s)needs NumPy's fft.*jnp.fft.fft\(x\)"),
     ],
 )

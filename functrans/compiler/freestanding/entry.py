@@ -1,8 +1,8 @@
-"""The two functions that an exported object shows, around a program's "run"."""
+"""What an exported object shows: two functions around a program's "run"."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,11 +10,10 @@ from functrans.compiler.emit.ir import Function, Module
 from functrans.compiler.emit.routines import Failure
 from functrans.compiler.emit.tasks import write_words
 from functrans.compiler.program import Program
+from functrans.compiler.runtime.native import SHOWN
 from functrans.compiler.schedule.memory import ALIGNMENT
 from functrans.core.source import quote
 
-#: The names that `entry_text` defines, which no C identifier can clash with.
-CALL, EXPLAIN = "entry.call", "entry.explain"
 #: Code must lie within 2 GiB of its constants, and LLVM reads them as text.
 MAX_CONSTANT_BYTES = 2**30
 #: The least that any malloc gives on a 64-bit machine.
@@ -32,10 +31,14 @@ def _margin(program: Program) -> int:
     return -(-program.listing.module.stray_bytes // ALIGNMENT) * ALIGNMENT
 
 
+def _definition(data: bytes, align: int) -> str:
+    text = _ESCAPES[np.frombuffer(data, np.uint8)].tobytes().decode()
+    return f'constant [{len(data)} x i8] c"{text}", align {align}'
+
+
 def _constant(module: Module, data: bytes, align: int) -> str:
-    name, text = f"@data.{len(module.definitions)}", _ESCAPES[np.frombuffer(data, np.uint8)]
-    value = f'[{len(data)} x i8] c"{text.tobytes().decode()}"'
-    module.definitions.append(f"{name} = private constant {value}, align {align}")
+    name = f"@data.{len(module.definitions)}"
+    module.definitions.append(f"{name} = private {_definition(data, align)}")
     return name
 
 
@@ -45,7 +48,7 @@ def _explanation(failure: Failure) -> str:
     return f"{message}\n{quote(failure.source)}" if failure.source else message
 
 
-def _define_explain(module: Module, failures: Sequence[Failure]) -> None:
+def _define_explain(module: Module, name: str, failures: Sequence[Failure]) -> None:
     f, strings = Function(module), dict[str, str]()
 
     def string(text: str) -> str:
@@ -57,12 +60,12 @@ def _define_explain(module: Module, failures: Sequence[Failure]) -> None:
         with f.when(f.let(f"icmp eq i32 %status, {status}")):
             f.leave(string(text))
     f.do(f"ret {string('not a status of this function')}")
-    module.export(EXPLAIN, f, "ptr", "i32 %status")
+    module.export(SHOWN + name, f, "ptr", "i32 %status")
 
 
-def entry_text(program: Program) -> str:
-    """Defines `int CALL(arguments..., results..., workspace)` and `char *EXPLAIN(int status)`."""
-    if (size := sum(x.nbytes for x in program.consts)) > MAX_CONSTANT_BYTES:
+def entry_text(program: Program, name: str, arrays: Mapping[str, np.ndarray]) -> str:
+    """Defines `int name(arguments..., results..., workspace)`, `name_error` and `arrays`."""
+    if (size := sum(x.nbytes for x in (*program.consts, *arrays.values()))) > MAX_CONSTANT_BYTES:
         raise ValueError(
             f"it captures {size / 2**30:.1f} GiB of arrays, and an object holds 1 GiB at most. "
             "Make them arguments."
@@ -79,8 +82,9 @@ def entry_text(program: Program) -> str:
     arena = f.offset(f.offset("%workspace", padding), _margin(program))
     words = write_words(f, [*arguments, *consts, *results, arena], [0])
     f.do(f"ret i32 {f.call('run', 'i32', f'ptr {words}')}")
-    module.export(
-        CALL, f, "i32", ", ".join(f"ptr {p}" for p in (*arguments, *results, "%workspace"))
-    )
-    _define_explain(module, program.failures)
+    parameters = ", ".join(f"ptr {p}" for p in (*arguments, *results, "%workspace"))
+    module.export(SHOWN + name, f, "i32", parameters)
+    _define_explain(module, f"{name}_error", program.failures)
+    for symbol, array in arrays.items():
+        module.definitions.append(f"@{SHOWN}{symbol} = {_definition(array.tobytes(), 16)}")
     return module.text()

@@ -21,6 +21,8 @@ from functrans.compiler.runtime.symbols import resolve
 
 #: A linker keeps 9 KB for each library that it ever loaded, and costs 150 KB itself.
 LIBRARIES_PER_LINKER = 64
+#: Marks a name that an object file shows, and keeps it from clashing with the code's own.
+SHOWN = "shown."
 _library_numbers = itertools.count()
 
 
@@ -143,19 +145,21 @@ def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
 
 
 @in_turn
-def object_file(texts: Sequence[str], target: Target, exports: Mapping[str, str]) -> bytes:
-    """One object for a system's linker. It shows only `exports`, each under the name it maps to."""
+def object_file(texts: Sequence[str], target: Target) -> bytes:
+    """One object for a system's linker. It has only the `SHOWN` symbols, without that prefix."""
     machine = _machine(target, 0)
     with _parsed(texts, machine) as module:
-        for value in (*module.functions, *module.global_variables):
-            if value.name in exports.values():
+        values = {value.name: value for value in (*module.functions, *module.global_variables)}
+        for symbol, value in values.items():
+            if SHOWN + symbol in values:
                 if value.is_declaration:
-                    raise ValueError(f"the name {value.name!r} is that of a function that it calls")
+                    raise ValueError(f"the name {symbol!r} is that of a function that it calls")
                 value.name += ".own"
-            if not value.is_declaration and value.name not in exports:
+            if not value.is_declaration and not symbol.startswith(SHOWN):
                 value.linkage = "internal"
-        for symbol, name in exports.items():
-            module.get_function(symbol).name = name
+        for symbol, value in values.items():
+            if symbol.startswith(SHOWN):
+                value.name = symbol.removeprefix(SHOWN)
         _run_passes(module, machine, "always_inliner", "sroa", "global_dead_code_eliminate")
         return machine.emit_object(module)
 
