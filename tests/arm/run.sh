@@ -15,5 +15,5 @@ echo "Objects that this machine builds for Arm"
 )
 
 echo "functrans itself on Arm"
-"$bin/python" -m pytest @tests/arm/selection.txt
 "$bin/python" -m tests.fuzz --seed 0 --programs 30
+"$bin/python" -m pytest @tests/arm/selection.txt
