@@ -29,7 +29,7 @@ enum { COUNT = sizeof sizes / sizeof *sizes };
 
 /* It starts where a guard ends, or ends where one starts. What is not written reads as NaN. */
 static char *guarded(size_t size, int at_end, int is_input) {
-    size_t page = sysconf(_SC_PAGESIZE), room = (size + page - 1) / page * page, guard = 1 << 20;
+    size_t page = sysconf(_SC_PAGESIZE), room = (size / page + 1) * page, guard = 1 << 20;
     char *whole = mmap(0, room + 2 * guard, PROT_NONE, MAP_PRIVATE | MAP_ANON, -1, 0);
     char *start = whole + guard, *array = start + at_end * (room - size);
     if (mprotect(start, room, PROT_READ | PROT_WRITE)) _exit(3);

@@ -55,6 +55,13 @@ def test_taylor_mode():
     assert_allclose(curvature, -np.sin(x).sum())
 
 
+def test_sparse_jacobians_and_hessians():
+    links, x = lambda x: x[:-1] * x[1:] ** 2, rng.normal(size=30)
+    f = lambda x: (sparse.jacobian(links)(x), sparse.hessian(lambda x: jnp.sum(x**3))(x))
+    by_rows = np.stack([x[1:] ** 2, 2 * x[:-1] * x[1:]], 1).ravel()
+    assert_all_close(with_libm(f, x), [by_rows, 6 * x])
+
+
 def test_work_that_jit_would_share_among_threads():
     weights, x = rng.normal(size=(40, 300)), rng.normal(size=(200, 40)) / 9
 
