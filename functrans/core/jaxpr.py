@@ -77,6 +77,10 @@ class Jaxpr:
         return self.effectful and any(eqn.primitive.observable for eqn in self.eqns)
 
     @cached_property
+    def wants_masks(self) -> bool:
+        return any(eqn.primitive.wants_masks for eqn in self.eqns)
+
+    @cached_property
     def last_uses(self) -> list[list[Var]]:
         """For each equation, the values that nothing after it needs."""
         needed = set(self.outvars)

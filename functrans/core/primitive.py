@@ -94,6 +94,8 @@ class Primitive:
     stops_derivatives: ClassVar[bool] = False
     #: Whether its rules understand `Masked` derivatives. For the others, masks are applied first.
     takes_masks: ClassVar[bool] = False
+    #: Whether the result is some of the first operand's elements, as they are.
+    picks: ClassVar[bool] = False
     #: Whether the result is the first operand's elements in their order, in another shape.
     is_view: ClassVar[bool] = False
     #: Whether it solves `A y = b`, where `A` is affine in the other operands, and its `tangent`
@@ -180,6 +182,11 @@ class Primitive:
     @property
     def jaxprs(self) -> Sequence[Jaxpr]:
         return ()
+
+    @property
+    def wants_masks(self) -> bool:
+        """Whether its transpose must be told which elements of its result were never picked."""
+        return any(jaxpr.wants_masks for jaxpr in self.jaxprs)
 
     @property
     def effectful(self) -> bool:

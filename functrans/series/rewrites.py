@@ -15,7 +15,7 @@ from functrans.core.primitive import Primitive
 from functrans.core.types import ArrayType, Flags, Value
 from functrans.lowering.scalar import INDEX, part_dtype
 from functrans.primitives.linalg import unrolled
-from functrans.primitives.linalg.determinants import Cofactors, Det, det, slogdet
+from functrans.primitives.linalg.determinants import Cofactors, Det, det, polynomial_det, slogdet
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.matrices import adjoint, matmul
 from functrans.primitives.linalg.spectral import Svd
@@ -127,7 +127,7 @@ def _power_partial(primitive: PowerPartial, x: Value, y: Value) -> Value:
 def _determinant(a: Value) -> Value:
     """Only the block of the larger singular values is inverted, so `a` may be singular."""
     if unrolled.is_tiny(a):
-        return (a[..., 0] * unrolled.cofactors(a)[..., 0]).sum(-1)
+        return polynomial_det(a)
     u, _, vh = Svd(vectors=True)(stop_gradient(a))
     turned = matmul(adjoint(u), a, adjoint(vh))
     large, small = slice(None, -4), slice(-4, None)

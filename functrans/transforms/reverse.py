@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from functrans.core.in_place import reads_first
 from functrans.core.interpret import applying_rules, merge, partially, partition
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
-from functrans.core.primitive import Linear, Primitive
+from functrans.core.primitive import Linear, Masked, Primitive
 from functrans.core.source import inherited
 from functrans.core.trace import adopt
 from functrans.core.types import Value
 from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import reshape_masked
 from functrans.transforms.primitives.sums import sum_to
 
@@ -29,6 +30,27 @@ def transpose(
     return merge(is_linear, [None] * len(known), pull_back(linear, cotangents, onto))
 
 
+def _wanting_masks(jaxpr: Jaxpr) -> set[Var]:
+    """The variables from whose cotangents a mask would reach a primitive that wants it."""
+    found: set[Var] = set()
+    for primitive, invars, outvars, _ in jaxpr.eqns:
+        passes = primitive.takes_masks or primitive.picks
+        if passes and (primitive.wants_masks or not found.isdisjoint(invars)):
+            found.update(outvars)
+    return found
+
+
+def _where_picked(primitive: Primitive, cotangent: Value, x: Linear, *others: Value) -> Masked:
+    """The cotangent of `x`, masked to the elements that `primitive` picks."""
+
+    def back(y: Value) -> Value:
+        onto = primitive.transpose_onto([None] * (1 + len(others)), y, x, *others)
+        return (onto or primitive.transpose(y, x, *others))[0]
+
+    counts = back(convert(masks.mask_of(cotangent, cotangent), x.dtype))
+    return Masked(back(masks.applied(cotangent)), counts != 0, clean=True)
+
+
 def pull_back(
     linear: ClosedJaxpr, cotangents: Sequence[Value], onto: Sequence[Value] = ()
 ) -> list[Value]:
@@ -36,6 +58,7 @@ def pull_back(
     # Backwards, each read then finds the total that its array's update has handed on.
     jaxpr = reads_first(linear.jaxpr)
     views = {eqn.outvars[0]: eqn for eqn in jaxpr.eqns if eqn.primitive.is_view}
+    wanting = _wanting_masks(jaxpr)
     known = dict(zip(jaxpr.invars, map(adopt, linear.consts)))
     inputs = jaxpr.invars[len(linear.consts) :]
     totals: dict[Var, Value] = dict(zip(inputs, onto))
@@ -64,9 +87,12 @@ def pull_back(
             if all(cotangent is None for cotangent in arriving):
                 continue
             inherited.set(source)
+            operands = [operand(var) for var in invars]
+            if primitive.picks and invars[0] in wanting:
+                accumulate(invars[0], _where_picked(primitive, arriving[0], *operands))
+                continue
             if not primitive.takes_masks:
                 arriving = [masks.applied(cotangent) for cotangent in arriving]
-            operands = [operand(var) for var in invars]
             incoming = arriving if primitive.multiple else arriving[0]
             leaving = None
             if type(primitive).transpose_onto is not Primitive.transpose_onto:

@@ -28,12 +28,14 @@ from functrans.primitives.linalg.matrices import (
     real,
     swap,
     total,
+    triangle,
     valid,
 )
 from functrans.primitives.linalg.spectral import Svd
+from functrans.primitives.linalg.triangular import TriangularSolve
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise import arithmetic
-from functrans.primitives.pointwise.arithmetic import absolute, direction, stop_gradient
+from functrans.primitives.pointwise.arithmetic import absolute, direction, maximum, stop_gradient
 from functrans.primitives.pointwise.elementary import exp, log
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.primitives.reductions.totals import ArgExtreme, Prod
@@ -51,6 +53,11 @@ def _terms(factors: Value, pivots: Value) -> Value:
 
 def _product(terms: Value) -> Value:
     return Prod((terms.ndim - 1,))(terms)
+
+
+def _parity(pivots: Value, dtype: np.dtype) -> Value:
+    stays, one = pivots == iota(pivots.shape[-1:], 0, pivots.dtype), dtype.type(1)
+    return as_matrix(_product(select(stays, one, -one)))
 
 
 def _sign_and_log(terms: Value) -> list[Value]:
@@ -98,8 +105,11 @@ class Det(Stacked):
         return _wide_product(_terms(factors, pivots))
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        a = primals[0]
-        slopes = unrolled.cofactors(a) if unrolled.is_tiny(a) else _cofactors(*primals)
+        a, _, pivots = primals
+        if unrolled.is_tiny(a):
+            slopes = _parity(pivots, a.dtype) * unrolled.lu_cofactors(*primals)
+        else:
+            slopes = _cofactors(*primals)
         return total(tangents[0] * slopes, 2)
 
 
@@ -107,22 +117,28 @@ class Cofactors(Stacked):
     """The gradient of the determinant, from `(a, factors, pivots)`.
 
     The determinant times the inverse is accurate however small a pivot is, because their errors
-    cancel (G. W. Stewart, "On the adjugate matrix", 1998). So a zero is only moved off zero.
+    cancel (G. W. Stewart, "On the adjugate matrix", 1998). If one is zero, the cofactors are a
+    multiple of the outer product of a left and a right null vector.
     """
 
     def result_type(self, a: ArrayType, factors: ArrayType, pivots: ArrayType) -> ArrayType:
         return a
 
     def compute(self, a: Value, factors: Value, pivots: Value) -> Value:
-        scale = as_matrix(largest(a, 2))
-        nudge = convert(scale * np.finfo(a.dtype).eps, a.dtype)
-        factors = select(on_diagonal(a.shape) & (factors == 0), nudge, factors)
-        # The least pivot moves from the determinant to the inverse, which keeps both in range.
-        terms = _terms(factors, pivots)
-        is_least = iota(a.shape[-1:], 0) == as_column(ArgExtreme(a.ndim - 2, False)(abs(terms)))
-        scaled = identity_like(a) * as_matrix(total(only(is_least, terms)))
-        others = as_matrix(_wide_product(select(is_least, a.dtype.type(1), terms)))
-        return only(scale != 0, others * Solve(True)(a, factors, pivots, scaled))
+        one, upper, places = a.dtype.type(1), triangle(factors, False), iota(a.shape[-1:], 0)
+        # The first and the last of the least pivots, which are the same one unless they are zero.
+        terms = diagonal(factors)
+        least = ArgExtreme(a.ndim - 2, False)(abs(terms))
+        first = places == as_column(least)
+        last = places == as_column(maximum(least, largest(only(terms == 0, places))))
+        pivot = as_matrix(total(only(first, terms)))
+        # That pivot moves from the determinant to the inverse, which keeps both in range.
+        others = as_matrix(det(select(as_column(last) & as_row(first), one, upper)))
+        regular = select(on_diagonal(a.shape) & (factors == 0), one, factors)
+        scaled = Solve(True)(a, regular, pivots, identity_like(a) * select(pivot == 0, one, pivot))
+        left = as_column(total(only(as_row(last), scaled)))
+        right = TriangularSolve(False)(regular, as_column(convert(first, a.dtype)))
+        return _parity(pivots, a.dtype) * others * select(pivot == 0, left * swap(right), scaled)
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         return _cofactor_slope(primals[0], tangents[0])
@@ -180,6 +196,13 @@ _slogdet, _det, _cofactors, _cofactor_slope = Slogdet(), Det(), Cofactors(), Cof
 
 def det(a: Value) -> Value:
     return _det(*factored(a)) if a.shape[-1] else full(a.shape[:-2], 1, a.dtype)
+
+
+def polynomial_det(a: Value) -> Value:
+    """The determinant of a tiny matrix, with derivatives that are plain arithmetic."""
+    _, factors, pivots = factored(a)
+    upper = unrolled.moving_upper(a, factors, pivots)
+    return total((_parity(pivots, a.dtype) * upper * unrolled.cofactors(upper))[..., 0])
 
 
 def slogdet(a: Value) -> list[Value]:

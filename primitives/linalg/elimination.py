@@ -15,17 +15,14 @@ from functrans.primitives.linalg.matrices import (
     Stacked,
     identity_like,
     matmul,
-    on_diagonal,
     swap,
     triangle,
 )
 from functrans.primitives.linalg.triangular import OnColumns, TriangularSolve
 from functrans.primitives.movement.counting import Iota, iota
 from functrans.primitives.movement.indexing import Gather
-from functrans.primitives.movement.layout import Pad
 from functrans.primitives.pointwise.arithmetic import difference, maximum, minimum, stop_gradient
 from functrans.transforms.primitives.elementwise import convert
-from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 
@@ -49,22 +46,20 @@ class Lu(Stacked):
         self, out: Sequence[Value], primals: Sequence[Value], tangents: Sequence[Value]
     ) -> list[Value]:
         factors, pivots = out
-        *stack, m, n = factors.shape
-
-        def square(part: Value, size: int) -> Value:
-            part = part[..., :size, :size]
-            return Pad(tuple(map(range, part.shape)), (*stack, size, size))(
-                part, part.dtype.type(0)
-            )
-
-        # The identity completes the factor that is not square.
-        lower, upper = square(triangle(factors, True), m), square(triangle(factors, False), n)
-        lower = select(on_diagonal((m, m)), lower.dtype.type(1), lower)
-        upper = select(Iota(n)()[:, None] < m, upper, identity_like(upper))
-        moved = take_rows(tangents[0], row_order(pivots, m))
-        inner = TriangularSolve(False).from_right(TriangularSolve(True, True)(lower, moved), upper)
-        below, above = triangle(inner, True, True), triangle(inner, False)
-        return [matmul(lower, below) + matmul(above, upper), None]
+        (m, n), k = factors.shape[-2:], pivots.shape[-1]
+        moved, corner = take_rows(tangents[0], row_order(pivots, m)), factors[..., :k, :k]
+        by_lower, by_upper = TriangularSolve(True, True), TriangularSolve(False)
+        inner = by_upper.from_right(by_lower(corner, moved[..., :k, :k]), corner)
+        below = triangle(inner, True, True)
+        d_lower = below + matmul(triangle(corner, True, True), below)
+        d_upper = matmul(triangle(inner, False), triangle(corner, False))
+        pieces = [d_lower + d_upper]
+        if m > k:
+            rest = moved[..., k:, :] - matmul(factors[..., k:, :], d_upper)
+            pieces.append(by_upper.from_right(rest, corner))
+        if n > k:
+            pieces.append(by_lower(corner, moved[..., k:] - matmul(d_lower, factors[..., k:])))
+        return [unrolled.joined(pieces, -2 if m > k else -1), None]
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ WHOLE = Blocks()
 
 
 def call(routine: str, stack: Shape, *arguments: Any, reads: Blocks = WHOLE) -> list[Value]:
-    """Call, say, "lapack.getrf" for the dtype of its first array. Returns the arrays it wrote."""
+    """Call, say, "lapack.getrf" for the dtype of its first floats. Returns the arrays it wrote."""
     arrays = [x[1] for x in arguments if type(x) is tuple]
     described = tuple(
         Slot(x[0], ArrayType(x[1].shape[len(stack) :], x[1].dtype)) if type(x) is tuple else x
@@ -125,6 +125,10 @@ class Fortran(Primitive):
             if type(x) is Slot and x.role in roles
         }
 
+    @property
+    def _dtype(self) -> np.dtype:
+        return next(x.dtype for x in self._slots("read", "update").values() if x.dtype != INT)
+
     def result_type(self, *operands: ArrayType) -> list[ArrayType]:
         return [x.with_shape(self.stack + x.shape) for x in self._slots("update", "write").values()]
 
@@ -141,7 +145,7 @@ class Fortran(Primitive):
             return np.empty(self.stack * (x.role == "write") + x.type.shape, x.type.dtype)
 
         arrays, stacked = [*map(array, self.arguments)], self._slots("read", "update", "write")
-        function = _function(self.routine, operands[0].dtype, len(arrays))
+        function = _function(self.routine, self._dtype, len(arrays))
         places = [
             (x.ctypes.data, stacked[k].nbytes if k in stacked else 0) for k, x in enumerate(arrays)
         ]
@@ -180,7 +184,7 @@ class Fortran(Primitive):
             ):
                 pointers.update(zip(stacked, items))
                 arguments = (pointers.get(k, x) for k, x in enumerate(self.arguments))
-                emitter.fortran(library, name, operands[0].dtype, *arguments)
+                emitter.fortran(library, name, self._dtype, *arguments)
 
         reuses = {out: [*given].index(k) for out, k in enumerate(results) if k in given}
         reads = replace(self.reads, outer=count * self.reads.outer)

@@ -22,6 +22,7 @@ from functrans.primitives.linalg.fortran import (
 from functrans.primitives.linalg.matrices import Stacked, adjoint, as_matrix, matmul, swap, valid
 from functrans.primitives.pointwise.arithmetic import difference
 from functrans.transforms.primitives import masks
+from functrans.transforms.primitives.elementwise import convert
 
 
 class Schur(Stacked):
@@ -45,6 +46,23 @@ class Schur(Stacked):
             "lapack.gees", a, lambda copy: (b"V", b"N", unused, n, copy, n, *rest, unused, INFO)
         )
         return [*map(swap, results)]
+
+
+class Reordered(Stacked):
+    """The complex Schur form `[t, z]` with the eigenvalues that a third operand marks first."""
+
+    multiple = True
+
+    def result_type(self, t: ArrayType, z: ArrayType, marked: ArrayType) -> list[ArrayType]:
+        return [t, z]
+
+    def compute(self, t: Value, z: Value, marked: Value) -> list[Value]:
+        n, unused = t.shape[-1], scratch(t.dtype, t.shape[-1])
+        arguments = (
+            *(b"N", b"V", read(convert(marked, INT)), n, update(swap(t)), n, update(swap(z)), n),
+            *(unused, unused, unused, unused, *workspace(t.dtype, 1), INFO),
+        )
+        return [*map(swap, fortran.call("lapack.trsen", t.shape[:-2], *arguments)[:2])]
 
 
 class Sylvester(Stacked):
@@ -75,4 +93,4 @@ class Sylvester(Stacked):
         return [None, None, swap(self(b, a, swap(cotangent)))]
 
 
-schur, sylvester = Schur(), Sylvester()
+schur, reordered, sylvester = Schur(), Reordered(), Sylvester()

@@ -43,7 +43,13 @@ from functrans.primitives.linalg.matrices import (
 )
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.movement.layout import shift
-from functrans.primitives.pointwise.arithmetic import difference, imag, make_complex, stop_gradient
+from functrans.primitives.pointwise.arithmetic import (
+    Mul,
+    difference,
+    imag,
+    make_complex,
+    stop_gradient,
+)
 from functrans.primitives.reductions.totals import ArgExtreme
 from functrans.transforms.primitives.elementwise import Elementwise, convert
 from functrans.transforms.primitives.masks import select
@@ -82,15 +88,32 @@ class OverGap(Elementwise):
 _over_gap = OverGap()
 
 
+class Spoil(Mul):
+    """A product with 1 or NaN. A gradient sees the NaN only where the result is used."""
+
+    wants_masks = True
+
+
+def _unless_tied(dv: Value, values: Value, at_zero: bool = False) -> Value:
+    """NaN in each column whose value equals another, or with `at_zero` is 0.
+
+    Not even a zero cotangent makes that safe: at the identity, that of `v log(w) v^H` is zero.
+    """
+    values, one = stop_gradient(values), dv.dtype.type(1)
+    is_tied = total(convert(_gaps(values) == 0, INT)) > 1
+    is_tied = is_tied | (values == 0) if at_zero else is_tied
+    return Spoil()(dv, as_row(select(is_tied, one * np.nan, one)))
+
+
 def _over(t: Value, gaps: Value, values: Value) -> Value:
     floor = as_matrix(largest(stop_gradient(values))) * (RESOLUTION * np.finfo(t.dtype).eps)
-    return _over_gap(t, convert(gaps, t.dtype), convert(abs(gaps) <= floor, t.dtype))
+    divisors = convert(select(gaps == 0, gaps.dtype.type(1), gaps), t.dtype)
+    return _over_gap(t, divisors, convert(abs(gaps) <= floor, t.dtype))
 
 
 def _mixing(t: Value, gaps: Value, values: Value) -> Value:
     """`t / gaps` off the diagonal: how much of each vector moves into each other one."""
-    same = on_diagonal(t.shape)
-    return _over(only(~same, t), select(same, gaps.dtype.type(1), gaps), values)
+    return _over(only(~on_diagonal(t.shape), t), gaps, values)
 
 
 def _gaps(values: Value) -> Value:
@@ -146,7 +169,8 @@ class Eigh(_Spectral):
         dw = real(total(swap(conj(v) * moved)))
         if not self.vectors:
             return [w], [dw]
-        return [w, v], [dw, matmul(v, _mixing(matmul(adjoint(v), moved), _gaps(w), w))]
+        dv = matmul(v, _mixing(matmul(adjoint(v), moved), _gaps(w), w))
+        return [w, v], [dw, _unless_tied(dv, w)]
 
 
 def _paired(v: Value, imaginary: Value) -> Value:
@@ -170,7 +194,7 @@ def _vector_tangent(w: Value, v: Value, turned: Value) -> Value:
     at_anchor = iota(v.shape[-1:], 0) == as_column(anchor)
     turn = imag(total(only(at_anchor, moved))) / real(total(only(at_anchor, rows)))
     drift = make_complex(real(total(conj(rows) * moved)), turn)
-    return swap(moved - as_column(drift) * rows)
+    return _unless_tied(swap(moved - as_column(drift) * rows), w)
 
 
 @dataclass(frozen=True)
@@ -278,4 +302,7 @@ class Svd(_Spectral):
             du = du + _over(moved - matmul(u, turned), as_row(s), s)
         if n > m:
             dvh = dvh + _over(matmul(adjoint(u), da) - matmul(turned, vh), as_column(s), s)
-        return [u, s, vh], [du, ds, dvh]
+        # A null vector ties with the space beyond its basis, and a complex one has no phase.
+        du = _unless_tied(du, s, at_zero=m > n or da.dtype.kind == "c")
+        dv = _unless_tied(swap(dvh), s, at_zero=n > m or da.dtype.kind == "c")
+        return [u, s, vh], [du, ds, swap(dv)]

@@ -14,9 +14,9 @@ import numpy as np
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.primitives.linalg.fortran import INT
-from functrans.primitives.linalg.matrices import conj, real
+from functrans.primitives.linalg.matrices import conj, real, triangle
 from functrans.primitives.movement.layout import Concatenate
-from functrans.primitives.pointwise.arithmetic import imag
+from functrans.primitives.pointwise.arithmetic import imag, stop_gradient
 from functrans.primitives.pointwise.elementary import sqrt
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
@@ -87,7 +87,7 @@ def _size(x: Value) -> Value:
 
 
 def lu(a: Value) -> list[Value]:
-    columns, pivots = [[*column] for column in zip(*entries_of(a))], []
+    columns, pivots = _transposed(entries_of(a)), []
     for k in range(min(a.shape[-2:])):
         column = columns[k]
         best, pivot = _size(column[k]), broadcast_to(INT.type(k), column[k].shape)
@@ -103,21 +103,47 @@ def lu(a: Value) -> list[Value]:
             column[i] = column[i] / divisor
             for later in columns[k + 1 :]:
                 later[i] = later[i] - column[i] * later[k]
-    factors = assembled([[*row] for row in zip(*columns)])
+    factors = assembled(_transposed(columns))
     return [factors, reshape(joined(pivots), (*a.shape[:-2], len(pivots)))]
+
+
+def _exchanged(rows: list[Value], pivots: Value, undo: bool) -> list[Value]:
+    for k in range(len(rows) - 1)[:: -1 if undo else 1]:
+        _exchange(rows, k, pivots[..., k : k + 1, None])
+    return rows
+
+
+def _transposed(a: Entries) -> Entries:
+    return [[*column] for column in zip(*a)]
+
+
+def _lower_solve(a: Entries, pivots: Value, rows: list[Value], transposed: bool) -> list[Value]:
+    """The part of a solve that the exchanges and the lower factor make."""
+    if transposed:
+        return _exchanged(substitute(_transposed(a), rows, False, True), pivots, undo=True)
+    return substitute(a, _exchanged(rows, pivots, undo=False), True, True)
 
 
 def lu_solve(factors: Value, pivots: Value, b: Value, transposed: bool) -> Value:
     a, rows = entries_of(factors), rows_of(b)
-    exchanges = [(k, pivots[..., k : k + 1, None]) for k in range(len(rows) - 1)]
     if transposed:
-        a = [[*column] for column in zip(*a)]
-        rows = substitute(a, substitute(a, rows, True, False), False, True)
-    for k, pivot in exchanges[:: -1 if transposed else 1]:
-        _exchange(rows, k, pivot)
-    if not transposed:
-        rows = substitute(a, substitute(a, rows, True, True), False, False)
-    return joined(rows)
+        return joined(_lower_solve(a, pivots, substitute(_transposed(a), rows, True, False), True))
+    return joined(substitute(a, _lower_solve(a, pivots, rows, False), False, False))
+
+
+def moving_upper(a: Value, factors: Value, pivots: Value) -> Value:
+    """The upper factor, which takes all the derivatives of `a` while the lower one is held still.
+
+    It has the determinant of `a`, up to sign, as a polynomial whose terms do not cancel.
+    """
+    moved = _lower_solve(entries_of(factors), pivots, rows_of(a - stop_gradient(a)), False)
+    return triangle(factors, False) + joined(moved)
+
+
+def lu_cofactors(a: Value, factors: Value, pivots: Value) -> Value:
+    """Those of `a`, but for the sign of its exchanges."""
+    of_upper = rows_of(cofactors(moving_upper(a, factors, pivots)))
+    return joined(_lower_solve(entries_of(factors), pivots, of_upper, True))
 
 
 def cofactors(a: Value) -> Value:

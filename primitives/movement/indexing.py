@@ -149,11 +149,15 @@ def clamped(start: Value, last: int) -> Value:
 class Part(LinearPrimitive):
     """Some of an array's elements, as they are. A gather from them can be one from the array."""
 
+    picks = True
+
     def gathered(self, gather: Gather, x: Value, starts: Sequence[Value]) -> Value:
         raise NotImplementedError
 
 
 class Gather(_Windows, LinearPrimitive):
+    picks = True
+
     def result_type(self, x: ArrayType, *starts: ArrayType) -> ArrayType:
         return self.check(x, starts)
 

@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -203,6 +205,16 @@ def test_third_derivative_of_det_is_right_or_not_finite():
     assert np.isnan(nearly_singular) or nearly_singular == pytest.approx(36)
 
 
+@pytest.mark.parametrize("n", [4, 6])
+def test_gradient_of_a_singular_det_with_mixed_scales_is_right_in_each_entry(run, n):
+    gradient, scales = run(ft.grad(linalg.det)), 2.0 ** np.r_[60, -70, 1 : n - 1]
+    one_zero, two_zeros = np.diag(np.arange(n)[::-1]), np.diag(np.arange(n) % (n - 1))
+    chain = np.eye(n, k=1) + np.eye(n, k=2)
+    for a in (one_zero, two_zeros, chain, chain[::-1]):
+        expected = det_partials(a * 1.0, 1).round() * scales.prod() / scales
+        close(gradient(a * scales), expected, 1e-14)
+
+
 def test_det_keeps_its_range(run):
     close(run(linalg.det)(np.diag([1e200, 1e200, 1e-150, -1e-150])), -1e100)
     slopes = run(ft.grad(linalg.det))(np.diag([1e-200, 1e-200, 1, 1, 1]))
@@ -240,6 +252,67 @@ def test_eigenvalues_repeated_up_to_rounding(run):
     close(np.trace(leading), rotation[0, -1] ** 2)
     expected = np.outer(np.eye(3)[0], a[0]) + np.outer(a[0], np.eye(3)[0])
     assert np.all(~np.isfinite(squared) | np.isclose(squared, expected))
+
+
+TIED = np.diag([1.0, 1, 3])
+
+
+@pytest.mark.parametrize(
+    "leading",
+    [
+        lambda a: linalg.eigh(a)[1][:, -1],
+        lambda a: ft.jit(linalg.eigh)(a)[1].T[::-1][0],
+        lambda a: (lambda w, v: v[:, jnp.argsort(-w)][:, 0])(*linalg.eigh(a)),
+        lambda a: (lambda w, v: v.real[:, jnp.argmax(w.real)])(*linalg.eig(a)),
+        lambda a: linalg.svd(a)[0][:, 0],
+        lambda a: linalg.svd(jnp.vstack([a - np.eye(3), np.zeros(3)]), False)[0][:3, 0],
+        lambda a: linalg.svd(a + 0j)[2][0].real,
+    ],
+)
+def test_a_simple_vector_has_a_gradient_while_other_values_tie_exactly(leading):
+    """It turns towards each other vector by the coupling over the gap, which is 2."""
+    loss = lambda t: (lambda v: v[0] * v[2])(leading(TIED + t * (1 - np.eye(3))))
+    for derivative in (ft.grad, ft.jacfwd):
+        close(derivative(loss)(0.0), 0.5)
+
+
+def test_a_tied_vector_has_no_gradient_even_if_its_cotangent_is_zero(run):
+    logarithm = lambda a: (lambda w, v: (v * jnp.log(w)) @ v.T)(*linalg.eigh(a))[0, 1]
+    assert np.isnan(run(ft.grad(logarithm))(TIED)[0, 1])
+
+
+@pytest.mark.parametrize("shape", [(2, 34_000_000), (34_000_000, 2)])
+@pytest.mark.parametrize(
+    "function",
+    [
+        linalg.pinv,
+        lambda a: linalg.pinv(a, 0.1),
+        lambda a: linalg.lstsq(a, a[:, 0])[0],
+        lambda a: linalg.svd(a, full_matrices=False)[0],
+        lambda a: linalg.qr(a)[0],
+        lambda a: ft.scipy.linalg.qr(a, mode="economic", pivoting=True)[0],
+        lambda a: ft.scipy.linalg.lu(a, permute_l=True)[0],
+        lambda a: ft.scipy.linalg.polar(a, "left" if len(a) == 2 else "right")[0],
+    ],
+)
+def test_the_gradient_of_a_long_matrix_needs_no_square_of_its_length(function, shape):
+    gradient, a = ft.grad(lambda a: function(a).sum()), ft.ShapeDtypeStruct(shape, float)
+    # Lowering also sizes LAPACK's workspace, and refuses one of 2**31 elements.
+    assert ft.jit(gradient).lower(a).as_text()
+    eqns = ft.make_jaxpr(gradient)(a).jaxpr.eqns
+    assert max(var.type.size for eqn in eqns for var in eqn.outvars) == np.prod(shape)
+
+
+def test_lapack_is_reached_without_importing_scipys_package():
+    code = (
+        "import sys, numpy, functrans as ft\n"
+        "ft.jit(ft.scipy.linalg.cholesky)(numpy.eye(6))\n"
+        "assert 'scipy.linalg' not in sys.modules\n"
+        "import scipy.linalg\n"
+        "assert scipy.linalg.cython_lapack.__pyx_capi__ and scipy.linalg.cython_blas.__pyx_capi__\n"
+        "assert scipy.linalg.expm([[0.0]]) == ft.numpy.linalg.det(numpy.eye(6))"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_pseudo_inverse_has_derivatives_at_repeated_and_zero_singular_values(run):

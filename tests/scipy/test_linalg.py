@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
@@ -152,7 +153,50 @@ def test_matrix_functions_have_derivatives_at_repeated_eigenvalues(run):
 
 
 def test_expm_beyond_its_limit_has_no_finite_value_or_slope():
-    assert np.isnan(ft.value_and_grad(lambda t: linalg.expm(t * np.eye(2))[0, 0])(-1e9)).all()
+    limited = lambda t: linalg.expm(t * np.eye(2), max_squarings=16)[0, 0]
+    assert np.isnan(ft.value_and_grad(limited)(-1e9)).all()
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_expm_is_right_in_each_entry_whatever_the_units_and_rates(run, dtype):
+    info, rng = np.finfo(dtype), np.random.default_rng(0)
+    fast, units = 4 / info.eps, 2.0 ** (info.nmant * np.array([0, 0.7, -0.9]))
+    a = np.array(
+        [
+            rng.normal(size=(3, 3)) * units / units[:, None],
+            np.array([[0, 1, 0], [-1, 0, 1], [0, -1, 0]]) * units[:, None] / units,
+            [[-fast, fast, 0], [1, -3, 2], [0, 0.5, -0.5]],
+            [[-fast, 0, 0], [fast, -1e-3, 0], [0, 1e-3, -2]],
+            [[1, fast, 0], [0, -1, fast], [0, 0, -20]],
+        ],
+        dtype,
+    )
+    with mpmath.workdps(60):
+        expected = [mpmath.expm(mpmath.matrix(x.tolist())).tolist() for x in a]
+    close(run(linalg.expm)(a), np.array(expected, float).astype(dtype), 100 * info.eps)
+
+
+@pytest.mark.parametrize("pattern", [[[0, 1], [-1, 0]], [[-1, 1], [1, -1]], [[1j, 0], [0, 0]]])
+def test_expm_is_nan_where_rounding_leaves_no_digits(pattern):
+    value, slope = ft.jvp(lambda t: linalg.expm(t * np.array(pattern)), (1e18,), (1.0,))
+    assert np.isnan(value).all() and np.isnan(slope).all()
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_sqrtm_of_a_projector_is_itself(run, dtype):
+    rng, n = np.random.default_rng(0), 6
+    skewed = [rng.normal(size=(2, n, rank)) / 3 + np.eye(n, rank) for rank in range(1, n)]
+    apart = np.pad(np.array([[0, 1, 1], [0, 1, 1], [0, 0, 0]]), (0, n - 3))
+    a = [np.ones((n, n)) / n, apart, *(x @ np.linalg.solve(y.T @ x, y.T) for x, y in skewed)]
+    a = np.array(a, dtype)
+    close(run(linalg.sqrtm)(a), a + 0j, atol=10 * np.finfo(dtype).eps ** 0.5)
+
+
+def test_sqrtm_puts_repeated_negative_eigenvalues_on_one_side_of_the_cut():
+    v = np.random.default_rng(0).normal(size=(8, 4, 4, 2)) @ [0.3, 0.3j] + np.eye(4)
+    similar = lambda w: v * np.array(w) @ np.linalg.inv(v)
+    close(linalg.sqrtm(similar([-1, -1, -1, 4])), similar([1j, 1j, 1j, 2]), atol=1e-12)
+    close(linalg.sqrtm(np.diag([-1 - 1e-30j, 1e-40])), np.diag([-1j, 1e-20]))
 
 
 def test_sqrtm_of_singular_matrices():

@@ -9,7 +9,11 @@ from __future__ import annotations
 
 import ctypes
 import importlib
-from functools import partial
+import os
+import sys
+from functools import cache, partial
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from types import ModuleType
 
 from functrans.compiler.emit.ir import Function, Module
@@ -30,7 +34,21 @@ def _interface(library: str) -> ModuleType:
             "passes 32-bit integers. Install SciPy from PyPI or conda-forge, or build it with "
             "-Dcython-blas-abi=lp64."
         )
-    return importlib.import_module(f"scipy.linalg.cython_{library}")
+    return _extension(f"scipy.linalg.cython_{library}", *scipy.__path__)
+
+
+@cache
+def _extension(name: str, *roots: str) -> ModuleType:
+    if "scipy.linalg" in sys.modules:
+        return importlib.import_module(name)
+    # The package takes 30 times as long to import as this extension, which needs none of it.
+    spec = PathFinder.find_spec(name, [os.path.join(root, "linalg") for root in roots])
+    assert spec and spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    # Cython registers it, and a later import would then not make it an attribute of the package.
+    sys.modules.pop(name, None)
+    return module
 
 
 def _routine(library: str, name: str, *arguments: str) -> int:

@@ -20,10 +20,12 @@ from functrans.primitives.linalg.matrices import (
     adjoint,
     as_column,
     as_matrix,
+    as_row,
     conj,
     identity_like,
     largest,
     matmul,
+    on_diagonal,
     only,
     real,
     swap,
@@ -103,40 +105,43 @@ def _kept(s: Value, rtol: Value) -> Value:
     return ~(s <= as_column(rtol * largest(s)))
 
 
-def _by_svd(a: Value, b: Value, rtol: Value) -> Value:
-    """The pseudo-inverse of `a` times `b`, which may be None for the identity."""
+def _by_svd(a: Value, rtol: Value) -> list[Value]:
+    """`[u, w, v]` such that `v w u^H` is the pseudo-inverse. Columns beyond the rank are zero."""
     u, s, vh = Svd(True)(a)
-    kept, turned = as_column(_kept(s, rtol)), adjoint(u) if b is None else matmul(adjoint(u), b)
-    return matmul(adjoint(vh), only(kept, turned / select(kept, as_column(s), s.dtype.type(1))))
+    kept = as_row(_kept(s, rtol))
+    inverses = convert(1 / select(kept, as_row(s), s.dtype.type(1)), a.dtype)
+    w = only(kept & on_diagonal(s.shape[-1:] * 2), inverses)
+    return [only(kept, u), w, only(kept, adjoint(vh))]
+
+
+def _outside(basis: Value, x: Value) -> Value:
+    """What the columns of `x` have outside the span of an orthonormal basis."""
+    return x - matmul(basis, matmul(adjoint(basis), x))
 
 
 _at_constant_rank = custom_jvp(_by_svd)
 
 
 @_at_constant_rank.defjvp
-def _(primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Value, Value]:
-    # Golub and Pereyra's formula, which unlike the SVD's holds at repeated singular values.
-    (a, b, rtol), (da, db, _) = primals, tangents
-    x, p = _at_constant_rank(a, b, rtol), _at_constant_rank(a, None, rtol)
-    dx = -matmul(p, matmul(da, x)) if b is None else matmul(p, db - matmul(da, x))
-    if b is None:
-        unfitted = adjoint(da) - matmul(adjoint(da), a, p)
-    else:
-        unfitted = matmul(adjoint(da), b - matmul(a, x))
-    free = matmul(adjoint(da), matmul(adjoint(p), x))
-    return x, dx + matmul(p, matmul(adjoint(p), unfitted)) + free - matmul(p, matmul(a, free))
+def _(primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+    # Each basis follows its span and does not turn within it, so `w` does not stay diagonal.
+    # Unlike the derivative of the SVD, this holds at repeated singular values.
+    (u, w, v), da = _at_constant_rank(*primals), tangents[0]
+    du, dv = matmul(da, v, w), matmul(adjoint(da), u, adjoint(w))
+    return [u, w, v], [_outside(u, du), -matmul(w, matmul(adjoint(u), du)), _outside(v, dv)]
 
 
-def _least_squares(a: Value, b: Value, rtol: Value, chosen: bool) -> Value:
-    x = _at_constant_rank(a, b, rtol)
+def _inverse_factors(a: Value, rtol: Value, chosen: bool) -> list[Value]:
+    factors = _at_constant_rank(a, rtol)
     if not chosen:
-        return x
+        return factors
     # A cut-off of the user's may drop more than rounding error. Then the rank is not what the
     # formula takes it for, and only the derivative of the SVD itself is right.
     s = Svd(True)(stop_gradient(a))[1]
     noise = max(a.shape[-2:]) * np.finfo(a.dtype).eps * largest(s)
     truncates = as_matrix(largest(only(~_kept(s, rtol), s)) > noise)
-    return select(truncates, _by_svd(select(truncates, a, stop_gradient(a)), b, rtol), x)
+    truncated = _by_svd(select(truncates, a, stop_gradient(a)), rtol)
+    return [select(truncates, *pair) for pair in zip(truncated, factors)]
 
 
 @np.errstate(all="ignore")
@@ -147,7 +152,8 @@ def pinv(a: Any, rtol: Any = None, hermitian: bool = False, *, rcond: Any = None
     a = symmetrized(square("pinv", a)) if hermitian else matrices("pinv", a)
     given, info = rcond if rtol is None else rtol, np.finfo(a.dtype)
     cutoff = owned(10 * max(a.shape[-2:]) * info.eps if given is None else given, info.dtype)
-    return _least_squares(a, None, cutoff, given is not None)
+    u, w, v = _inverse_factors(a, cutoff, given is not None)
+    return matmul(v, matmul(w, adjoint(u)))
 
 
 @np.errstate(all="ignore")
@@ -164,8 +170,9 @@ def lstsq(
     columns, info = as_column(b) if b.ndim == 1 else b, np.finfo(a.dtype)
     cutoff = owned(max(a.shape) * info.eps if rcond is None else rcond, info.dtype)
     cutoff = select(cutoff < 0, info.eps, cutoff)
-    x, s = _least_squares(a, columns, cutoff, rcond is not None), Svd(True)(a)[1]
-    rank, misfit = total(convert(_kept(s, cutoff), np.dtype(int))), columns - matmul(a, x)
+    (u, w, v), s = _inverse_factors(a, cutoff, rcond is not None), Svd(True)(a)[1]
+    x, misfit = matmul(v, matmul(w, matmul(adjoint(u), columns))), _outside(u, columns)
+    rank = total(convert(_kept(s, cutoff), np.dtype(int)))
     residuals = total(swap(real(conj(misfit) * misfit)))
     if numpy_resid and (a.shape[0] <= a.shape[1] or rank < a.shape[1]):
         residuals = full((0,), 0, info.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-import scipy.linalg
+import scipy  # It imports `scipy.linalg`, which is slow, only once that is used.
 
 import functrans.numpy as jnp
 from functrans.core.types import Value, broadcast_shapes

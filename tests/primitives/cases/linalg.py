@@ -42,6 +42,12 @@ def svd(a):
     return (u * jnp.sin(s)) @ vh, linalg.svdvals(spread(a))
 
 
+def reflections(a):
+    packed = ft.lax.linalg
+    reflected = packed.ormqr(*(lambda h, tau: (h.T, tau))(*linalg.qr(a, "raw")), a)
+    return reflected, packed.hessenberg(a), packed.tridiagonal(a)
+
+
 CASES = [
     Case("tiny_systems", systems, complex_(3, 3), complex_(3, 2)),
     Case("systems", systems, real(5, 5), real(2, 5, 2)),
@@ -59,6 +65,8 @@ CASES = [
     Case("tall_qr", lambda a: sla.qr(spread(a), mode="economic", pivoting=True), real(3, 2)),
     Case("wide_qr", lambda a: linalg.qr(spread(a)), complex_(2, 3)),
     Case("polar", lambda a: sla.polar(spread(a)), complex_(2, 3)),
+    Case("reflections", reflections, real(3, 3), order=0),
+    Case("sqrtm", lambda a: sla.sqrtm(spread(a)), real(2, 2), order=0),
     Case("norm", lambda x: linalg.norm(x, axis=0), complex_(3, 2)),
     Case("fft", lambda x: fft.ifft(fft.fft(x, axis=0), 4), complex_(3, 2)),
     Case(
