@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import copy
 import dis
 import gc
+import io
+import pickle
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from types import CellType, CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -107,17 +108,39 @@ def _copied(root: T, old: dict[int, Any]) -> T:
         if (key := leading.pop()) in objects:
             stale[key] = objects.pop(key)
             leading += holders[key]
-    # What is left in `objects` is its own copy. `deepcopy` does not enter functions and cells.
+    # What is left in `objects` is its own copy. Functions and cells are made empty, then filled.
     memo: dict[int, Any] = {key: CellType() for key, x in stale.items() if type(x) is CellType}
-    memo = objects | memo
+    contents = {key: old.get(key, _contents(stale[key])) for key in memo}
+    memo, defaults = objects | memo, {}
     for key, x in stale.items():
         if type(x) is FunctionType:
             cells = tuple(memo[id(cell)] for cell in x.__closure__ or ())
             memo[key] = FunctionType(x.__code__, x.__globals__, x.__name__, None, cells)
-    for key, x in stale.items():
-        if type(x) is FunctionType:
-            defaults = copy.deepcopy((x.__defaults__, x.__kwdefaults__), memo)
-            memo[key].__defaults__, memo[key].__kwdefaults__ = defaults
-        elif type(x) is CellType:
-            memo[key].cell_contents = copy.deepcopy(old.get(key, _contents(x)), memo)
-    return copy.deepcopy(root, memo)
+            defaults[key] = x.__defaults__, x.__kwdefaults__
+    root, contents, defaults = _deep_copy((root, contents, defaults), memo)
+    for key, x in contents.items():
+        memo[key].cell_contents = x
+    for key, pair in defaults.items():
+        memo[key].__defaults__, memo[key].__kwdefaults__ = pair
+    return root
+
+
+def _deep_copy(root: T, memo: dict[int, Any]) -> T:
+    """`copy.deepcopy`, except that from Python 3.14 that ignores its memo for a function."""
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, x: Any) -> int | None:
+            if isinstance(x, type | FunctionType | BuiltinFunctionType):
+                memo.setdefault(id(x), x)
+            return id(x) if id(x) in memo else None
+
+        def reducer_override(self, x: Any) -> Any:
+            is_method = type(x) is MethodType
+            return (MethodType, (x.__func__, x.__self__)) if is_method else NotImplemented
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, key: int) -> Any:
+            return memo[key]
+
+    Writer(file := io.BytesIO()).dump(root)
+    return Reader(io.BytesIO(file.getvalue())).load()
