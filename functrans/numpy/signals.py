@@ -140,7 +140,7 @@ def interp(
         xp, fp = take(xp, order), take(fp, order)
         xp = concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = concatenate([fp[-1:], fp, fp[:1]])
-    piece = searchsorted(xp[1:-1], x, "right")
+    piece = (searchsorted(xp, x, "right") - 1).clip(0, max(xp.size - 2, 0))
     x0, x1, f0, f1 = (take(table, piece + k, mode="clip") for table in (xp, fp) for k in (0, 1))
     result = blend(f0, f1, pick((x0 == x1) & (x == x), 1.0, (x - x0) / (x1 - x0)))
     for outside, side, end in ((x < xp[0], left, fp[0]), (x > xp[-1], right, fp[-1])):

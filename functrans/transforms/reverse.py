@@ -68,8 +68,11 @@ def pull_back(
             return var.literal
         return known[var] if var in known else Linear(*var.type)
 
-    def accumulate(var: Var, cotangent: Value) -> None:
+    def accumulate(var: Var, cotangent: Value, in_place: bool = False) -> None:
+        """What is updated `in_place` goes from a view to its array, for the next to update."""
         if cotangent is not None:
+            while in_place and var in views and var not in totals:
+                cotangent = reshape_masked(cotangent, (var := views[var].invars[0]).shape)
             totals[var] = masks.added(totals.get(var), cotangent)
 
     def take(var: Var) -> Value:
@@ -100,9 +103,10 @@ def pull_back(
                 taken = [take(var) for var in invars]
                 if (leaving := primitive.transpose_onto(taken, incoming, *operands)) is None:
                     totals.update((var, x) for var, x in zip(invars, taken) if x is not None)
+            in_place = leaving is not None or bool(primitive.reuses)
             if leaving is None:
                 leaving = primitive.transpose(incoming, *operands)
             for var, x, cotangent in zip(invars, operands, leaving):
                 if type(x) is Linear:
-                    accumulate(var, sum_to(cotangent, x.shape))
+                    accumulate(var, sum_to(cotangent, x.shape), in_place)
     return [totals.get(var) for var in inputs]

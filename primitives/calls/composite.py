@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from functrans.compiler.program import compiled
-from functrans.core import tree
+from functrans.core import in_place, tree
 from functrans.core.interpret import cut, inline, merge, partition, run, split, stage
 from functrans.core.jaxpr import Jaxpr
-from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Primitive, Pruned
+from functrans.core.primitive import Linear, Mapped, Primitive, Pruned
 from functrans.core.pruning import keep_inputs, prune, without_effects
 from functrans.core.settings import jit_disabled
 from functrans.core.trace import PartialTrace
@@ -23,7 +23,7 @@ from functrans.lowering.plans import Alias, Operand, Plan
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.reshaping import batched, zeros
+from functrans.transforms.primitives.reshaping import zeros
 from functrans.transforms.reverse import transpose
 
 
@@ -38,6 +38,10 @@ class Composite(Primitive):
     @property
     def jaxprs(self) -> Sequence[Jaxpr]:
         return (self.body,)
+
+    @property
+    def reuses(self) -> Mapping[int, int]:
+        return in_place.reuses(self.body)
 
     def result_type(self, *operands: ArrayType) -> list[ArrayType]:
         if list(operands) != self.body.in_types:
@@ -67,7 +71,7 @@ class Composite(Primitive):
         results = smaller(*compress(operands, reads)) if smaller.jaxprs[0].eqns else []
         return merge(computed, passed, results)
 
-    def _transformed(self, rule: Callable[..., Tree], *settings: Any, operands: Tree) -> Tree:
+    def transformed(self, rule: Callable[..., Tree], *settings: Any, operands: Tree) -> Tree:
         leaves, structure = tree.flatten(operands)
         closed, out_structure = self.body.derived(
             (rule, settings, structure, *map(type_of, leaves)),
@@ -76,13 +80,13 @@ class Composite(Primitive):
         return out_structure.unflatten(self.around(closed.jaxpr, [*closed.consts, *leaves]))
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
-        return self._transformed(jvp, operands=(primals, tangents))
+        return self.transformed(jvp, operands=(primals, tangents))
 
     def transpose(self, cotangents: Sequence[Value], *operands: Value) -> Sequence[Value]:
-        return self._transformed(transpose, operands=(operands, cotangents))
+        return self.transformed(transpose, operands=(operands, cotangents))
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
-        return self._transformed(batch, size, operands=(operands,))
+        return self.transformed(batch, size, operands=(operands,))
 
 
 class Jit(Composite):
@@ -136,36 +140,37 @@ class Checkpoint(Composite):
     def transpose_onto(self, totals: Values, cotangents: Values, *operands: Value) -> Values:
         first = next(masks.applied(cotangent) for cotangent in cotangents if cotangent is not None)
         onto = [total for total, x in zip(totals, operands) if type(x) is Linear]
-        operands = tuple(x if type(x) is Linear else after(x, first) for x in operands)
+        operands = tuple(x if type(x) is Linear else after(x, first)[0] for x in operands)
         return transpose(self.body, operands, cotangents, onto)
 
 
-class After(LinearPrimitive):
+class After(Primitive):
     """The first operand, as a new value that nothing can compute before the second.
 
     What is recomputed from it is therefore neither merged with the first computation nor hoisted.
     """
 
-    def result_type(self, x: ArrayType, other: ArrayType) -> ArrayType:
-        return x
+    # A rule with a list of results may leave one without a batch axis.
+    multiple = True
 
-    def evaluate(self, x: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return x
+    def result_type(self, x: ArrayType, other: ArrayType) -> list[ArrayType]:
+        return [x]
 
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        return tangents[0]
+    def evaluate(self, x: np.ndarray, other: np.ndarray) -> list[np.ndarray]:
+        return [x]
 
-    def transpose(self, cotangent: Value, x: Value, other: Value) -> list[Value]:
-        return [cotangent, None]
+    def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
+        return self(*primals), tangents[:1]
 
-    def split(
-        self, trace: PartialTrace, operands: Sequence[Value], unknown: Sequence[bool]
-    ) -> Value:
-        return trace.record(self, operands) if unknown[0] else operands[0]
+    def transpose(self, cotangents: Values, x: Value, other: Value) -> list[Value]:
+        return [cotangents[0], None]
 
-    def batch(self, size: int, x: Value, other: Value) -> Any:
-        result = self(*(z.value if type(z) is Mapped else z for z in (x, other)))
-        return result if type(x) is Mapped else batched(result, size)
+    def split(self, trace: PartialTrace, operands: Values, unknown: Sequence[bool]) -> Values:
+        return trace.record(self, operands) if unknown[0] else operands[:1]
+
+    def batch(self, size: int, x: Value, other: Value) -> list[Value]:
+        (result,) = self(*(z.value if type(z) is Mapped else z for z in (x, other)))
+        return [Mapped(result) if type(x) is Mapped else result]
 
     def lower(self, x: Operand, other: Operand) -> Plan:
         return Alias(x.__getitem__)

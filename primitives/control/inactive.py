@@ -15,6 +15,7 @@ from functrans.core.jaxpr import Equation, Jaxpr, Var
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.types import Flags, Value, Values
 from functrans.primitives.calls.collective import innermost_axis
+from functrans.primitives.calls.composite import Composite
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.movement.layout import Slice
 from functrans.primitives.pointwise.arithmetic import stop_gradient
@@ -81,6 +82,9 @@ def on_active_lanes(
         primitive, is_own = eqn.primitive, [var in own for var in eqn.invars]
         if isinstance(primitive, Control) and any(is_own):
             results = [*map(Mapped, primitive.batch_active(size, active, *operands))]
+        elif isinstance(primitive, Composite) and any(is_own):
+            inside = primitive.transformed(on_active_lanes, size, operands=(active, operands))
+            results = [*map(Mapped, inside)]
         else:
             spares = any(is_own[:1]) and isinstance(primitive, _SPARING)
             operands[spares:] = [

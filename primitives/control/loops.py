@@ -10,6 +10,7 @@ import numpy as np
 
 from functrans.compiler.schedule.expansion import expanded
 from functrans.core import tree
+from functrans.core.in_place import viewed
 from functrans.core.interpret import cut, fixpoint, inline, merge, partition, run
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear, Mapped, Pruned
@@ -212,8 +213,9 @@ class While(Loop):
 def _carry_orders(body: Jaxpr, consts: int) -> list[list[int]]:
     """How to store each carry's axes: short ones first, so that lanes are adjacent."""
     # These need an array whole and in order, perhaps to update it in place.
+    roots = viewed(body)
     whole = {
-        var
+        roots.get(var, var)
         for primitive, invars, outvars, _ in body.eqns
         if primitive.jaxprs or isinstance(primitive, Scatter | Gather)
         for var in (*invars, *outvars)
@@ -221,7 +223,8 @@ def _carry_orders(body: Jaxpr, consts: int) -> list[list[int]]:
     orders = []
     for before, after in zip(body.invars[consts:], body.outvars):
         axes = list(range(before.type.ndim))
-        long = 0 if whole & {before, after} else len(axes) - unrolled_axes(before.shape)
+        is_whole = whole & {before, roots.get(after, after)} or roots.get(after, after) is before
+        long = 0 if is_whole else len(axes) - unrolled_axes(before.shape)
         orders.append(axes[long:] + axes[:long])
     return orders
 

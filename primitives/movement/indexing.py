@@ -155,6 +155,19 @@ class Part(LinearPrimitive):
         raise NotImplementedError
 
 
+def _long_axes(x: Value) -> dict[int, int]:
+    return {axis: extent for axis, extent in enumerate(x.shape) if extent != 1}
+
+
+def is_part_of_another(x: Tracer) -> bool:
+    """Whether it is a `Part` with axes of 1 added or dropped, as `table[:, 0]` is."""
+    if not (eqn := x.producer) or not eqn.primitive.is_view:
+        return False
+    part = Tracer(x.recorder, eqn.invars[0])
+    is_part = part.producer is not None and isinstance(part.producer.primitive, Part)
+    return is_part and [*_long_axes(x).values()] == [*_long_axes(part).values()]
+
+
 class Gather(_Windows, LinearPrimitive):
     picks = True
 
@@ -171,13 +184,17 @@ class Gather(_Windows, LinearPrimitive):
         shape = self.windows_shape(x, starts)
         if not (eqn := x.producer) or not 0 < 2 * math.prod(shape) <= x.size:
             return None
-        whole = Tracer(x.recorder, eqn.invars[0]) if eqn.invars else None
+        whole: Value = Tracer(x.recorder, eqn.invars[0]) if eqn.invars else None
         if isinstance(eqn.primitive, Part):
             return eqn.primitive.gathered(self, whole, starts)
         if isinstance(eqn.primitive, Transpose):
             order, rank = eqn.primitive.order, len(shape) - x.ndim
             windows = replace(self, axes=tuple(order[axis] for axis in self.axes))(whole, *starts)
             return transpose(windows, (*range(rank), *(rank + axis for axis in order)))
+        if is_part_of_another(x) and 1 not in (x.shape[axis] for axis in self.axes):
+            moved = dict(zip(_long_axes(x), _long_axes(whole)))
+            windows = replace(self, axes=tuple(moved[axis] for axis in self.axes))(whole, *starts)
+            return reshape(windows, shape)
         return None
 
     def transpose_onto(self, totals: Values, cotangent: Value, x: Linear, *starts: Value) -> Values:

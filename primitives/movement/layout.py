@@ -16,7 +16,13 @@ from functrans.lowering import scalar
 from functrans.lowering.index import Position, shifted, within
 from functrans.lowering.plans import Map, Operand, Plan, Updates, Write, unrolled_axes
 from functrans.lowering.scalar import INDEX, Element
-from functrans.primitives.movement.indexing import Gather, Part, clamped, windows_at
+from functrans.primitives.movement.indexing import (
+    Gather,
+    Part,
+    clamped,
+    is_part_of_another,
+    windows_at,
+)
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched, broadcast_to, reshape
@@ -50,6 +56,19 @@ def in_directions(windows: Value, spans: Mapping[int, range], rank: int) -> Valu
     )
 
 
+def _is_stored(x: Value) -> bool:
+    """Whether it is an input or an update, or a view of one."""
+    if type(x) is not Tracer or not (eqn := x.producer):
+        return type(x) is Tracer
+    if eqn.primitive.is_view:
+        return _is_stored(Tracer(x.recorder, eqn.invars[0]))
+    return bool(eqn.primitive.reuses)
+
+
+def _corner(spans: Mapping[int, range]) -> list[Value]:
+    return [INDEX.type(min(span[0], span[-1])) for span in spans.values()]
+
+
 @dataclass(frozen=True)
 class Slice(Part):
     ranges: tuple[range, ...]
@@ -61,6 +80,9 @@ class Slice(Part):
         return x[_as_slices(self.ranges)]
 
     def simplify(self, x: Tracer) -> Value:
+        if 0 < 8 * math.prod(map(len, self.ranges)) <= x.size and is_part_of_another(x):
+            spans = {a: span for a, span in enumerate(self.ranges) if span != range(x.shape[a])}
+            return in_directions(windows_at(spans)(x, *_corner(spans)), spans, x.ndim)
         if not (eqn := x.producer) or not isinstance(first := eqn.primitive, Slice):
             return None
         ranges = (outer[inner] for outer, inner in zip(first.ranges, _as_slices(self.ranges)))
@@ -81,15 +103,11 @@ class Slice(Part):
     def transpose_onto(self, totals: Values, cotangent: Value, x: Linear) -> Values | None:
         (total,), size = totals, math.prod(x.shape)
         # A total that is still a formula takes in a pad at little cost.
-        is_stored = type(total) is Tracer and (
-            not total.producer or total.producer.primitive.reuses
-        )
-        if not is_stored or not 0 < 8 * cotangent.size <= size or size <= 64:
+        if not _is_stored(total) or not 0 < 8 * cotangent.size <= size or size <= 64:
             return None
         spans = dict(enumerate(self.ranges))
-        corner = (INDEX.type(min(span[0], span[-1])) for span in self.ranges)
         add = windows_at(spans).scatter("add")
-        return [add(total, in_directions(cotangent, spans, len(spans)), *corner)]
+        return [add(total, in_directions(cotangent, spans, len(spans)), *_corner(spans))]
 
     def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
         return [Pad(self.ranges, x.shape)(cotangent, x.dtype.type(0))]

@@ -130,8 +130,10 @@ class Select(Broadcasting):
         x = Tracer(yes.recorder, origin)
         for history, holds in zip(histories, (condition, ~condition)):
             for primitive, invars, *_ in reversed(history[origin]):
-                x = primitive.update_if(holds, x, *(Tracer(x.recorder, v) for v in invars[1:]))
-        return x
+                old, *others = (Tracer(x.recorder, var) for var in invars)
+                where = _viewed_as(holds, shape, old.shape)
+                x = primitive.update_if(where, reshaping.reshape(x, old.shape), *others)
+        return reshaping.reshape(x, shape)
 
     def element(self, condition: Expr, yes: Element, no: Element) -> Element:
         return scalar.select(condition, yes, no)
@@ -148,14 +150,26 @@ class Select(Broadcasting):
 
 
 def _history(x: Tracer) -> dict[Var, list[Equation]]:
-    """The arrays that `x` is an update of, nearest first, each with the updates since."""
+    """The arrays that `x` is a view or an update of, nearest first, each with the updates since."""
     history: dict[Var, list[Equation]] = {x.variable: []}
     while len(history) <= _UPDATES and (eqn := x.producer) and not eqn.primitive.multiple:
-        if not eqn.primitive.reuses or 2 * eqn.invars[1].type.size > x.size:
+        is_update = bool(eqn.primitive.reuses) and 2 * eqn.invars[1].type.size <= x.size
+        if not is_update and not eqn.primitive.is_view:
             break
-        history[eqn.invars[0]] = [*history[x.variable], eqn]
+        history[eqn.invars[0]] = history[x.variable] + [eqn] * is_update
         x = Tracer(x.recorder, eqn.invars[0])
     return history
+
+
+def _viewed_as(condition: Value, shape: Shape, view: Shape) -> Value:
+    """A `condition` on an array of `shape`, for a `view` of that array."""
+    own = (1,) * (len(shape) - condition.ndim) + condition.shape
+    leading = max((axis + 1 for axis, extent in enumerate(own) if extent != 1), default=0)
+    if not condition.shape or shape == view:
+        return condition
+    if shape[:leading] == view[:leading]:
+        return reshaping.reshape(condition, own[:leading] + (1,) * (len(view) - leading))
+    return reshaping.reshape(reshaping.broadcast_to(condition, shape), view)
 
 
 class _Bitwise(Broadcasting):
