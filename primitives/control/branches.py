@@ -120,12 +120,13 @@ class Cond(inactive.Control):
             first = halves[number].known
             results, own = cut(inline(first.jaxpr, [*first.consts, *known]), count)
             for k, pairs in enumerate(residuals):
-                results += own if k == number else [zeros(v) if x is None else x for v, x in pairs]
+                values = own if k == number else [zeros(var) for var, _ in pairs]
+                results += [value for value, (_, x) in zip(values, pairs) if x is None]
             return results
 
-        early, saved = cut(
-            switch(operands[0], [partial(forward, k) for k in range(len(halves))]), count
-        )
+        forwards = [partial(forward, number) for number in range(len(halves))]
+        early, made = cut(switch(operands[0], forwards), count)
+        saved = merge([x is None for _, x in kept], (x for _, x in kept if x is not None), made)
         heads = [half.rest.invars[: len(pairs)] for half, pairs in zip(halves, residuals)]
         cases = [
             Jaxpr([*chain(*heads), *rest.invars[len(head) :]], rest.eqns, rest.outvars)

@@ -2,6 +2,7 @@
 
 python -m tests.fuzz [--minutes M | --programs N] [--seed S] [--from-c]
 
+Every eighth seed also makes a loop whose steps must not grow in cost with its arrays.
 FUNCTRANS_CPU=x86-64 or x86-64-v3 tries the code for older CPUs.
 --from-c also exports each program, and calls it from C.
 """
@@ -16,6 +17,8 @@ import tempfile
 import time
 import traceback
 
+from functrans.compiler.schedule import passes, verifying
+from tests.fuzz import sparse_loops
 from tests.fuzz.oracle import check_one
 
 
@@ -29,6 +32,7 @@ def main():
     options = parser.parse_args()
     deadline, count = time.monotonic() + 60 * options.minutes, 0
     faulthandler.enable()
+    passes.observers.append(verifying.verify)
     print(f"starting from seed {options.seed}", flush=True)
     for seed in itertools.islice(itertools.count(options.seed), options.programs):
         if options.programs is None and time.monotonic() > deadline:
@@ -38,6 +42,8 @@ def main():
         story = []
         try:
             check_one(random.Random(seed), story.append, from_c=options.from_c)
+            if seed % 8 == 0 and not options.from_c:
+                sparse_loops.check_one(random.Random(seed), story.append)
         except Exception:
             sys.exit("\n".join(["", *story, traceback.format_exc(), f"--seed={seed} repeats this"]))
         count += 1

@@ -181,7 +181,8 @@ def check_cost(f):
     assert large == small, f"the steps write {small} elements, and {large} at twice the size"
 
 
-def check_one(random, report=lambda text: None):
+def random_loop(random, report=lambda text: None):
+    """A transformed function, and one that finds the same result without any transform."""
     transforms = random.choice(TRANSFORMS)
     source = Writer(random, reverse in transforms).source()
     report(f"{source}\n# under {[transform.__name__ for transform in transforms]}")
@@ -189,6 +190,11 @@ def check_one(random, report=lambda text: None):
     f = plain = scope["f"]
     for transform in transforms:
         f, plain = transform(f), in_python(transform, plain)
+    return f, plain
+
+
+def check_one(random, report=lambda text: None):
+    f, plain = random_loop(random, report)
     x, c = np.random.default_rng(random.randrange(2**16)).normal(size=(2, 40, 4))
     with ft.disable_jit():
         expected = plain(x, c, np.int64(0))
