@@ -7,14 +7,21 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-from functrans.core.jaxpr import Equation, Jaxpr
+from functrans.core.jaxpr import Equation, Jaxpr, Var
 
 
 def prune(
     jaxpr: Jaxpr, wanted: Sequence[bool] | None = None, *, effects: bool = True
 ) -> tuple[Jaxpr, list[bool]]:
     """Keep the `wanted` outputs and the `effects`. Also says which inputs are still read."""
-    outvars = jaxpr.outvars if wanted is None else tuple(compress(jaxpr.outvars, wanted))
+    if wanted is None:
+        return _pruned(jaxpr, jaxpr.outvars, effects)
+    # A loop asks this of its body several times, and the body of each loop that it holds.
+    outvars = tuple(compress(jaxpr.outvars, wanted))
+    return jaxpr.derived(("pruned", outvars, effects), lambda: _pruned(jaxpr, outvars, effects))
+
+
+def _pruned(jaxpr: Jaxpr, outvars: Sequence[Var], effects: bool) -> tuple[Jaxpr, list[bool]]:
     live, kept = set(outvars), []
     for eqn in reversed(jaxpr.eqns):
         primitive = eqn.primitive

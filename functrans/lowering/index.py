@@ -11,6 +11,9 @@ import numpy as np
 from functrans.core.types import Shape
 from functrans.lowering.scalar import BOOL, INDEX, Expr, constant
 
+#: The operation that vouches for an index, so that a `Lookup` of it needs no clamping.
+IN_RANGE = "in_range"
+
 
 class Counter:
     """The variable of a loop over `range(extent)`."""

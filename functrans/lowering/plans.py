@@ -126,6 +126,8 @@ class Repeat:
 
     test: Jaxpr
     body: Jaxpr
+    #: Whether it is a loop of scalars that must end soon, and repays LLVM's optimiser.
+    is_hot: bool = False
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from functrans.numpy.rows import floating, part, quiet, resized
 from functrans.numpy.searching import forbid, searchsorted
 from functrans.numpy.signals import diff
 from functrans.numpy.ufuncs import pick
-from functrans.primitives.movement.indexing import Scatter
+from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.pointwise.arithmetic import make_complex, stop_gradient
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape, with_rank
@@ -171,10 +171,25 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     return linspace(low - margin, high + margin, bins + 1)
 
 
-def _counts(columns: Sequence[Value], edges: Sequence[Value], amounts: Value) -> Value:
+@quiet
+def _bin_of(x: Value, edges: Value, bins: Any) -> Value:
+    """Which bin `x` is in, if it is in any."""
+    if np.ndim(bins):
+        return searchsorted(edges[1:-1], x, "right")
+    # Equal bins need no search. Rounding may put the guess one off, which the edges then mend.
+    last, low, high = edges.size - 2, edges[0], edges[-1]
+    scaled = (x / 2 - low / 2) / (high / 2 - low / 2) * (last + 1)
+    guess = convert(pick(scaled > 0, pick(scaled < last, scaled, last), 0), INDEX)
+    below, above = (Gather((0,), (1,))(edges, guess + k)[..., 0] for k in (0, 1))
+    return guess - convert(x < below, INDEX) + convert((x >= above) & (guess < last), INDEX)
+
+
+def _counts(
+    columns: Sequence[Value], edges: Sequence[Value], bins: Sequence[Any], amounts: Value
+) -> Value:
     shape, slots, inside = [edge.size - 1 for edge in edges], INDEX.type(0), np.True_
-    for x, edge, count in zip(columns, edges, shape):
-        slots = slots * count + searchsorted(edge[1:-1], x, "right")
+    for x, edge, given in zip(columns, edges, bins):
+        slots = slots * (edge.size - 1) + _bin_of(x, edge, given)
         inside = inside & (edge[0] <= x) & (x <= edge[-1])
     return reshape(tally(pick(inside, slots, math.prod(shape)), amounts, math.prod(shape)), shape)
 
@@ -193,7 +208,7 @@ def histogram(
 ) -> tuple[Value, Value]:
     a = owned(a)
     edges = histogram_bin_edges(a, bins, range)
-    counts = _counts([a], [edges], _amounts("histogram", weights, a.shape))
+    counts = _counts([a], [edges], [bins], _amounts("histogram", weights, a.shape))
     return _density(counts, [edges]) if density else counts, edges
 
 
@@ -211,7 +226,8 @@ def histogramdd(
         raise ValueError(f"histogramdd: give bins and range for each of {len(columns)} axes")
     edges = [*map(histogram_bin_edges, columns, bins, range)]
     amounts = _amounts("histogramdd", weights, columns[0].shape)
-    counts = _counts(columns, edges, convert(amounts, np.promote_types(amounts.dtype, float)))
+    amounts = convert(amounts, np.promote_types(amounts.dtype, float))
+    counts = _counts(columns, edges, bins, amounts)
     return _density(counts, edges) if density else counts, edges
 
 

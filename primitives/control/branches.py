@@ -26,6 +26,7 @@ from functrans.primitives.calls import staging
 from functrans.primitives.calls.collective import innermost_axis
 from functrans.primitives.calls.composite import split_by_recomputing
 from functrans.primitives.control import inactive, reach
+from functrans.primitives.control.invariants import with_patterns_inside
 from functrans.primitives.control.reach import Probe, Reached
 from functrans.primitives.control.scan import one_at_a_time
 from functrans.primitives.reductions.totals import Max
@@ -187,7 +188,9 @@ class Cond(inactive.Control):
     def expand(self, index: Value, *operands: Value) -> Any:
         if self.is_expanded:
             return None
-        cases, consts = staging.share_consts([expanded(case) for case in self.cases])
+        cases, consts = staging.share_consts(
+            [expanded(with_patterns_inside(case, operands)) for case in self.cases]
+        )
         return Cond(tuple(cases), is_expanded=True)(index, *consts, *operands)
 
     def lower(self, index: Operand, *operands: Operand) -> Plan:

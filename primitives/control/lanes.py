@@ -42,7 +42,7 @@ def batch_loop(loop: Loop, size: int, operands: Values) -> list[Value]:
     varies = Reached(reach.mapped_flags(stage(loop, *examples)[0].jaxpr, mapped))
     # Each chunk would repeat the work that the examples share.
     if any(
-        type_.shape and not flag
+        type_.size > 64 and not flag
         for type_, flag in zip(loop.result_type(*map(type_of, examples)), varies)
     ):
         return loop.batch_whole(size, *operands)

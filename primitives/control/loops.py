@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from functrans.compiler.schedule.expansion import expanded
+from functrans.compiler.schedule.expansion import expanded, is_repeated
 from functrans.core import tree
 from functrans.core.in_place import viewed
 from functrans.core.interpret import cut, fixpoint, inline, merge, partition, run
-from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
+from functrans.core.jaxpr import ClosedJaxpr, Jaxpr
 from functrans.core.primitive import Linear, Mapped, Pruned
 from functrans.core.pruning import keep_inputs, prune
 from functrans.core.settings import jit_disabled
@@ -26,27 +26,28 @@ from functrans.primitives.calls.composite import split_by_recomputing
 from functrans.primitives.control import reach, reversal
 from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.inactive import on_active_lanes
+from functrans.primitives.control.invariants import hoisted, with_patterns_inside
 from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.reach import Reached, added_from
 from functrans.primitives.control.reversal import row, with_row
+from functrans.primitives.control.unchecked import without_checks
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.reductions.totals import Max
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import reshaping
-from functrans.transforms.primitives.broadcasting import Broadcasting
-from functrans.transforms.primitives.reshaping import Broadcast, Reshape, batched, zeros
+from functrans.transforms.primitives.reshaping import batched, zeros
 from functrans.transforms.reverse import transpose
 
 
 def repeat(
-    test: Callable[..., Value], step: Callable[..., Tree], *start: Tree, is_expanded: bool = False
+    test: Callable[..., Value], step: Callable[..., Tree], *start: Tree, **flags: bool
 ) -> Tree:
     """`while test(*state): state = step(*state)`, on trees whose types do not change."""
     leaves, structure = tree.flatten(start)
     on_leaves = lambda function: lambda *xs: tree.leaves(function(*structure.unflatten(xs)))
     jaxprs, consts = staging.stage_together([on_leaves(test), on_leaves(step)], leaves)
-    loop = While(jaxprs[0], jaxprs[1], is_expanded)
+    loop = While(jaxprs[0], jaxprs[1], **flags)
     return structure.unflatten(loop.merging_carries([*consts, *leaves]))
 
 
@@ -57,6 +58,8 @@ class While(Loop):
     test: Jaxpr = field(repr=False)
     body: Jaxpr = field(repr=False)
     is_expanded: bool = field(default=False, repr=False)
+    #: Whether it is a loop of scalars that has shed its checks, and must end soon.
+    is_hot: bool = field(default=False, repr=False)
 
     @property
     def jaxprs(self) -> Sequence[Jaxpr]:
@@ -194,20 +197,30 @@ class While(Loop):
     def expand(self, *operands: Value) -> Any:
         if self.is_expanded:
             return None
-        consts, start = cut(operands, self.consts)
-        test, body = (_hoisted(expanded(jaxpr), consts) for jaxpr in self.jaxprs)
+        consts, carries = cut(operands, self.consts)
+        is_inner = is_repeated()
+        test, body = (expanded(with_patterns_inside(j, consts), repeated=True) for j in self.jaxprs)
         orders = _carry_orders(self.body, self.consts)
         inward = lambda carries: list(map(reshaping.transpose, carries, orders))
         outward = lambda stored: [
             reshaping.transpose(x, np.argsort(o).tolist()) for x, o in zip(stored, orders)
         ]
-        step = lambda *stored: inward(body(*outward(stored)))
-        return outward(
-            repeat(lambda *xs: test(*outward(xs)), step, *inward(start), is_expanded=True)
-        )
+        goes_on = hoisted(test, consts)
+
+        def run_from(start: Values, body: ClosedJaxpr, if_safe: Value = None) -> list[Value]:
+            advance, is_hot = hoisted(body, consts), if_safe is not None
+            step = lambda *stored: inward(advance(*outward(stored)))
+            plain = lambda *stored: goes_on(*outward(stored))[0]
+            test = (lambda *stored: if_safe & plain(*stored)) if is_hot else plain
+            return outward(repeat(test, step, *inward(start), is_expanded=True, is_hot=is_hot))
+
+        if is_inner and (unchecked := without_checks(test, body, consts, carries)):
+            # It takes every step or none. The loop with the checks takes whatever is left.
+            carries = run_from(carries, *unchecked)
+        return run_from(carries, body)
 
     def lower(self, *operands: Operand) -> Plan:
-        return Repeat(self.test, self.body)
+        return Repeat(self.test, self.body, self.is_hot)
 
 
 def _carry_orders(body: Jaxpr, consts: int) -> list[list[int]]:
@@ -227,31 +240,3 @@ def _carry_orders(body: Jaxpr, consts: int) -> list[list[int]]:
         long = 0 if is_whole else len(axes) - unrolled_axes(before.shape)
         orders.append(axes[long:] + axes[:long])
     return orders
-
-
-def _hoisted(closed: ClosedJaxpr, consts: Values) -> Callable[..., list[Value]]:
-    """Compute now what depends only on `consts`, and return the rest as a function."""
-    jaxpr, fixed = closed.jaxpr, [*closed.consts, *consts]
-    outside = dict(zip(jaxpr.invars, fixed))
-    # These cost nothing where they are used, whereas a hoisted array has to be stored and read.
-    inside = []
-    patterns: set[Var] = set()
-    for eqn in jaxpr.eqns:
-        primitive, variables = eqn.primitive, {v for v in eqn.invars if v.literal is None}
-        # The loop may run no step at all, so nothing that can fail or hang is moved out of it.
-        pinned = primitive.effectful or primitive.jaxprs or not primitive.mergeable
-        if pinned or not variables <= outside.keys():
-            inside.append(eqn)
-            continue
-        results = primitive(*(outside.get(v, v.literal) for v in eqn.invars))
-        outside.update(zip(eqn.outvars, primitive.as_list(results)))
-        cheap = isinstance(primitive, Reshape) or (
-            isinstance(primitive, Broadcasting) and primitive.cost <= 1
-        )
-        if not eqn.invars or isinstance(primitive, Broadcast) or (cheap and variables <= patterns):
-            inside.append(eqn)
-            patterns.update(eqn.outvars if variables <= patterns else ())
-    repeated = {var for eqn in inside for var in eqn.outvars}
-    hoisted = {var: x for var, x in outside.items() if var not in repeated}
-    rest = Jaxpr([*hoisted, *jaxpr.invars[len(fixed) :]], inside, jaxpr.outvars)
-    return lambda *carries: inline(rest, [*hoisted.values(), *carries])

@@ -9,12 +9,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
+import numpy as np
+
+from functrans.core.primitive import Mapped, Primitive
 from functrans.core.tree import Tree
-from functrans.core.types import Value
+from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
+from functrans.primitives.reductions.totals import Max
 from functrans.transforms.primitives.reshaping import broadcast_to, reshape
 
 SLOTS = 32
@@ -30,6 +35,25 @@ def with_row(stack: Value, position: Value, x: Value) -> Value:
     return Scatter((0,), (1,), "set")(stack, reshape(x, (1, *x.shape)), position)
 
 
+@dataclass(frozen=True)
+class Longest(Primitive):
+    """A count of trips. Under `vmap` it is the greatest of all the examples', and has no batch."""
+
+    multiple = True
+
+    def result_type(self, trips: ArrayType) -> list[ArrayType]:
+        return [trips]
+
+    def evaluate(self, trips: np.ndarray) -> list[np.ndarray]:
+        return [trips]
+
+    def expand(self, trips: Value) -> list[Value]:
+        return [trips]
+
+    def batch(self, size: int, trips: Mapped) -> list[Value]:
+        return self(Max((0,))(trips.value)) if size else [INDEX.type(0)]
+
+
 def backwards(
     repeat: Callable[..., Tree],
     test: Callable[[Sequence[Value]], Value],
@@ -43,8 +67,10 @@ def backwards(
     trips, _ = repeat(
         lambda _, state: test(state), lambda n, state: (n + 1, advance(state)), zero, first
     )
+    # All examples follow one schedule, so that their stacks are rows. Short ones idle at first.
+    (longest,) = Longest()(trips)
     thresholds = [math.comb(SLOTS + r, r) for r in range(1, MAX_REPEATS)]
-    repeats = sum((trips > threshold).astype(INDEX) for threshold in thresholds) + 1
+    repeats = sum((longest > threshold).astype(INDEX) for threshold in thresholds) + 1
 
     def reverse_one(remaining: Value, top: Value, stacks: Sequence[Value], carried: Tree) -> Tree:
         """Each entry of the stack is a step's number, then its state."""
@@ -54,15 +80,17 @@ def backwards(
             share = (remaining - number) * repeats // (SLOTS - 1 - top + repeats)
             stop = minimum(number + maximum(share, INDEX.type(1)), remaining - 1)
             step = lambda number, state: (number + 1, advance(state))
-            number, state = repeat(lambda number, _: number < stop, step, number, state)
-            return top + 1, [with_row(s, top + 1, x) for s, x in zip(stacks, [number, *state])]
+            _, state = repeat(lambda number, _: number < minimum(stop, trips), step, number, state)
+            return top + 1, [with_row(s, top + 1, x) for s, x in zip(stacks, [stop, *state])]
 
         top, stacks = repeat(
             lambda top, stacks: row(stacks[0], top) < remaining - 1, push, top, stacks
         )
-        return remaining - 1, top - 1, stacks, visit([row(s, top) for s in stacks[1:]], *carried)
+        state = [row(stack, top) for stack in stacks[1:]]
+        once = lambda _, carried: (np.False_, visit(state, *carried))
+        _, carried = repeat(lambda is_due, _: is_due, once, remaining <= trips, carried)
+        return remaining - 1, top - 1, stacks, carried
 
     stacks = [broadcast_to(x, (SLOTS + 1, *x.shape)) for x in (zero, *first)]
-    return repeat(lambda remaining, *_: remaining > 0, reverse_one, trips, zero, stacks, carried)[
-        -1
-    ]
+    is_unfinished = lambda remaining, *_: remaining > 0
+    return repeat(is_unfinished, reverse_one, longest, zero, stacks, carried)[-1]

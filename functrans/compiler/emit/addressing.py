@@ -10,7 +10,7 @@ import numpy as np
 from functrans.compiler.emit.instructions import cast, load, operate, store
 from functrans.compiler.emit.ir import Function, Reg, index_vector, literal, type_name, type_suffix
 from functrans.compiler.schedule.steps import Buffer
-from functrans.lowering.index import Affine, Counter, Index, Lookup, terms_of
+from functrans.lowering.index import IN_RANGE, Affine, Counter, Index, Lookup, terms_of
 from functrans.lowering.scalar import BOOL, INDEX, Expr
 
 #: Readable bytes on each side of the arena. A padded or shifted read may stray that far from a
@@ -46,7 +46,9 @@ def locate(
     terms = terms_of(index)
     scaled = [(Reg(name, INDEX), terms[c]) for c, name in counters.items() if c in terms]
     for term, factor in terms.items():
-        if isinstance(term, Lookup):
+        if isinstance(term, Lookup) and term.value.op == IN_RANGE:
+            scaled.append((value_of(term.value), factor))
+        elif isinstance(term, Lookup):
             floored = operate(f, "max", value_of(term.value), literal(0))
             scaled.append((operate(f, "min", floored, literal(term.extent - 1)), factor))
     sums: dict[bool, Reg] = {}

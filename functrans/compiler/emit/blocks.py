@@ -9,13 +9,12 @@ import numpy as np
 
 from functrans.compiler.emit.addressing import Address
 from functrans.compiler.emit.instructions import load, store
-from functrans.compiler.emit.ir import Function
+from functrans.compiler.emit.ir import HOT, Function
 from functrans.compiler.emit.nests import write_nest
 from functrans.compiler.emit.routines import INTERRUPTED, Listing, RoutineWriter
 from functrans.compiler.emit.tasks import (
     TASK,
     parts_task,
-    read_words,
     run_task,
     write_nest_task,
     write_words,
@@ -66,6 +65,7 @@ class _BlockWriter:
         self.f = Function(listing.module)
         self._listing, self._clocks = listing, clocks
         self._addresses: dict[Buffer, Address] = {}
+        self._words: dict[Buffer, int] = {}
         #: For the buffers in an arena, its address and their offset.
         self._places: dict[Buffer, tuple[str, int]] = {}
         self._fuel = self.f.variable("i64", FUEL)
@@ -74,10 +74,14 @@ class _BlockWriter:
         """A function that runs `block` on its `%words`."""
         f, count = self.f, len(block.inputs) + len(block.outputs)
         self._routines = RoutineWriter(f, self._listing, f.offset("%words", count + 1, "ptr"))
-        *arrays, arena = read_words(f, count + 1)
-        self.block(block, [Address(pointer) for pointer in arrays], arena)
+        self._words = {buffer: k for k, buffer in enumerate(block.inputs + block.outputs)}
+        self.block(block, [], self._word(count))
         f.do("ret i32 0")
         return f
+
+    def _word(self, position: int) -> str:
+        """Each is read where it is used. LLVM takes quadratic time over many that are all live."""
+        return self.f.pure(f"load ptr, ptr {self.f.offset('%words', position, 'ptr')}")
 
     def block(self, block: Block, arrays: Sequence[Address], arena: str) -> None:
         self._addresses.update(zip(block.inputs + block.outputs, arrays))
@@ -99,6 +103,8 @@ class _BlockWriter:
         root = buffer.root
         if root in self._places:
             return Address(self.f.offset(*self._places[root]), in_arena=True)
+        if root in self._words:
+            return Address(self._word(self._words[root]))
         if root not in self._addresses:
             self._addresses[root] = Address(self.f.slot(f"[{root.type.nbytes} x i8]", 16))
         return self._addresses[root]
@@ -124,6 +130,8 @@ class _BlockWriter:
                     self._pointers(inputs),
                     self._pointers(outputs),
                 )
+            case Loop(is_hot=True):
+                self._hot_loop(step)
             case Loop():
                 self._loop(step)
             case Switch():
@@ -179,6 +187,23 @@ class _BlockWriter:
             is_ours = f.let(f"icmp sgt {failure}, 0")
             f.leave(f"i32 {f.let(f'select i1 {is_ours}, {failure}, i32 {INTERRUPTED}')}")
 
+    def _hot_loop(self, loop: Loop) -> None:
+        """A function of its own for LLVM to optimise, which is told that no buffers overlap."""
+        f, roots = self.f, list(dict.fromkeys(buffer.root for buffer in loop.buffers))
+        inner = _BlockWriter(self._listing, {})
+        inner._routines, inner._fuel = RoutineWriter(inner.f, self._listing, "%detail"), "%fuel"
+        names = [f"%p{k}" for k in range(len(roots))]
+        for root, name in zip(roots, names):
+            inner._addresses[root] = self._address(root)._replace(pointer=name)
+        inner._loop(loop)
+        inner.f.do("ret i32 0")
+        parameters = ", ".join(f"ptr noalias {name}" for name in (*names, "%fuel", "%detail"))
+        callee = f.module.define(HOT, inner.f, "i32", parameters)
+        pointers = *self._pointers(roots), self._fuel, self._routines.detail
+        status = f.let(f"call i32 {callee}({', '.join(f'ptr {x}' for x in pointers)})")
+        with f.when(f.let(f"icmp ne i32 {status}, 0"), rarely=True):
+            f.leave(f"i32 {status}")
+
     def _loop(self, loop: Loop) -> None:
         f, arena = self.f, self._address(loop.arena).pointer
         homes, verdict = [self._address(buffer) for buffer in loop.inputs], f.slot("i8")
@@ -200,14 +225,16 @@ class _BlockWriter:
             for position, (now, following) in slots.items():
                 f.do(f"store ptr {targets[position].pointer}, ptr {now}")
                 f.do(f"store ptr {sources[position].pointer}, ptr {following}")
-            self._burn(_fuel_for(loop.test.steps + loop.body.steps))
+            left = f.increase(self._fuel, -int(_fuel_for(loop.test.steps + loop.body.steps) + 1))
+            if not loop.is_hot:
+                self._poll_if_spent(left)
         for position, twin in loop.twins.items():
             last, home = f.let(f"load ptr, ptr {slots[position][0]}"), homes[position].pointer
             with f.when(f.let(f"icmp ne ptr {last}, {home}")):
                 self.f.copy(last, home, twin.type.nbytes)
 
-    def _burn(self, fuel: float) -> None:
-        f, left = self.f, self.f.increase(self._fuel, -int(fuel + 1))
+    def _poll_if_spent(self, left: str) -> None:
+        f = self.f
         with f.when(f.let(f"icmp sle i64 {left}, 0"), rarely=True):
             f.do(f"store i64 {FUEL}, ptr {self._fuel}")
             self._routines.interrupt_if(f"icmp ne i32 {f.call('runtime:poll_job', 'i32')}, 0")

@@ -192,6 +192,8 @@ def evaluate(f: Function, node: Expr, args: Sequence[Any], shared_lanes: int = 0
     match node.op:
         case "const":
             return literal(node.info, node.dtype)
+        case "in_range":
+            return args[0]
         case "cast":
             return cast(f, args[0], node.dtype)
         case "bitcast":

@@ -96,6 +96,8 @@ class Module:
         return "\n\n".join([*self.definitions, "\n".join(self.declarations.values())]) + "\n"
 
 
+#: The stem of the functions that go through LLVM's optimiser.
+HOT = "hot"
 # Without the width, LLVM splits 512-bit vectors on the CPUs that it tunes for 256.
 ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
 

@@ -8,6 +8,7 @@ wherever repeating one would not be, the lanes that were already done are masked
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial, reduce
 
 from functrans.compiler.emit import addressing
@@ -15,6 +16,7 @@ from functrans.compiler.emit.addressing import Address, Place
 from functrans.compiler.emit.instructions import cast, evaluate, operate
 from functrans.compiler.emit.ir import Function, Reg, index_vector, literal
 from functrans.compiler.schedule.interior import Interior, interior_of
+from functrans.compiler.schedule.limits import limits_of
 from functrans.compiler.schedule.steps import Buffer, Nest, Sink
 from functrans.compiler.schedule.strategy import Strategy, dependencies, index_dependencies
 from functrans.lowering.index import Counter, Index, bounds, terms_of
@@ -128,11 +130,36 @@ class _Writer:
             elif sink.combine:
                 self.flush_directly(number, sink)
 
+    def limited(self, depth: int, start: Reg, stop: Reg) -> tuple[Reg, Reg]:
+        """The part of a loop's span outside which its masks let nothing happen."""
+        f, loop = self.f, self.strategy.order[depth]
+        counter, step = self.nest.counters[loop], self.strategy.step(loop)
+        single = [k for k in self.strategy.order[:depth] if self.strategy.step(k) == 1]
+        is_known = lambda node: not self.varies[node] & ~sum(1 << k for k in single)
+        limits = limits_of(self.nest, counter, is_known) if counter.extent > 2 * step else []
+        for value, shift, is_start in limits:
+            edge = operate(f, "max", cast(f, self.values[0][value], INDEX), literal(-shift))
+            edge = operate(f, "min", edge, literal(counter.extent - shift))
+            edge = operate(f, "add", edge, literal(shift))
+            if is_start:
+                # Whole steps from 0, so that each term of a sum stays in its lane.
+                edge = operate(f, "sub", edge, operate(f, "rem", edge, literal(step)))
+                start = operate(f, "max", start, edge)
+            else:
+                stop = operate(f, "min", stop, edge)
+        return start, stop
+
     def loop(self, depth: int) -> None:
         f, loop = self.f, self.strategy.order[depth]
         counter, step = self.nest.counters[loop], self.strategy.step(loop)
-        start, stop = self.span if self.span and not depth else (0, counter.extent)
-        with f.count(start, stop, step) as nominal:
+        span = self.span if self.span and not depth else (0, counter.extent)
+        whole = tuple(Reg(str(edge), INDEX) for edge in span)
+        start, stop = self.limited(depth, *whole)
+        is_whole = (start, stop) == whole
+        with (
+            nullcontext() if is_whole else f.when(operate(f, "lt", start, stop).name),
+            f.count(*(span if is_whole else (start.name, stop.name)), step) as nominal,
+        ):
             first = Reg(nominal, INDEX)
             if counter.extent % step:
                 first = operate(f, "min", first, literal(counter.extent - step))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from functrans.compiler.emit.ir import HOT
+
 #: Each module costs LLVM a few milliseconds whatever is in it, as about 100 lines do.
 LINES_PER_MODULE = 200
 
@@ -11,9 +13,18 @@ _HEAD = re.compile(r"define internal (.+? (@\w+\.\d+)\(.*\)) nounwind")
 _NAME = re.compile(r"@\w+\.\d+")
 
 
+def is_hot(text: str) -> bool:
+    """Whether a function, or a module that `split` made, is for LLVM's optimiser."""
+    return bool(re.match(rf"define (internal )?\w+ @{HOT}\.", text))
+
+
 def split(text: str, most: int) -> list[str]:
-    """Up to `most` modules of similar length, which linked together are the `ir.Module` `text`."""
-    *functions, declarations = text.split("\n\n")
+    """Up to `most` modules of similar length, which linked together are the `ir.Module` `text`.
+
+    If it has functions to be optimised, they come in one more.
+    """
+    *everything, declarations = text.split("\n\n")
+    functions = [function for function in everything if not is_hot(function)]
     lines = {function: function.count("\n") for function in functions}
     total, longest = sum(lines.values()), max(lines.values())
     count = min(most, len(functions), 1 + (total - longest) // LINES_PER_MODULE)
@@ -24,7 +35,7 @@ def split(text: str, most: int) -> list[str]:
         shares[lightest].append(function)
         loads[lightest] += lines[function]
 
-    bodies = ["\n\n".join(share) for share in shares]
+    bodies = ["\n\n".join(share) for share in (*shares, [*filter(is_hot, everything)]) if share]
     signatures = [{name: head for head, name in _HEAD.findall(body)} for body in bodies]
     needs = [set(_NAME.findall(body)) - set(own) for body, own in zip(bodies, signatures)]
     everyone = {name: head for own in signatures for name, head in own.items()}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from functrans.compiler.emit.ir import Function, Module
+from functrans.compiler.emit.splitting import split
 from functrans.compiler.freestanding import fortran, libm
 from functrans.compiler.program import Program
 from functrans.compiler.runtime import native
@@ -55,7 +56,7 @@ def _define(module: Module, symbol: str) -> bool:
 
 def link(program: Program, kernel_source: KernelSource) -> Linked:
     """The modules that together define "run", and call only C's libraries, BLAS and LAPACK."""
-    texts, defined = [program.text], set[str]()
+    texts, defined = split(program.text, 1), set[str]()
     routines: dict[str, set[str]] = {}
     for text in texts:  # It grows meanwhile.
         for symbol in sorted(native.symbols_of(text) - defined):

@@ -14,6 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from functrans.compiler.emit.splitting import is_hot, split
 from functrans.compiler.runtime import cache as disk
 from functrans.compiler.runtime.llvmlite_private import emit_object
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side
@@ -105,12 +106,22 @@ def _parsed(texts: Sequence[str], machine: Any) -> Iterator[Any]:
     # A context keeps every constant that it has seen, so each module gets its own.
     with llvm.create_context() as context, ExitStack() as stack:
         modules = [stack.enter_context(llvm.parse_assembly(text, context)) for text in texts]
-        for module in modules:
+        for text, module in zip(texts, modules):
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
+            if is_hot(text):
+                _optimise(module, machine)
         for module in modules[1:]:
             modules[0].link_in(module)
         yield modules[0]
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    """LLVM's own pipeline. It takes several times as long as generating the code does."""
+    options = _llvm().create_pipeline_tuning_options(2)
+    options.loop_vectorization, options.loop_unrolling = True, False
+    with _llvm().create_pass_builder(machine, options) as builder:
+        builder.getModulePassManager().run(module, builder)
 
 
 def _run_passes(module: Any, machine: Any, *names: str) -> None:
@@ -125,8 +136,8 @@ def _run_passes(module: Any, machine: Any, *names: str) -> None:
 
 
 @contextmanager
-def _prepared(text: str, machine: Any) -> Iterator[Any]:
-    with _parsed([text], machine) as module:
+def _prepared(texts: Sequence[str], machine: Any) -> Iterator[Any]:
+    with _parsed(texts, machine) as module:
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
         _run_passes(module, machine, "sroa")
         yield module
@@ -139,7 +150,7 @@ def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
         jobs = []
         for thread, text in enumerate(texts):
             machine = _machine(target, thread)
-            module = stack.enter_context(_prepared(text, machine))
+            module = stack.enter_context(_prepared([text], machine))
             jobs.append(partial(emit_object, _llvm().ffi, machine, module))
         return side_by_side(jobs)
 
@@ -167,7 +178,7 @@ def object_file(texts: Sequence[str], target: Target) -> bytes:
 @in_turn
 def assembly(text: str, target: Target) -> str:
     machine = _machine(target, 0)
-    with _prepared(text, machine) as module:
+    with _prepared(split(text, 1), machine) as module:
         return machine.emit_assembly(module)
 
 

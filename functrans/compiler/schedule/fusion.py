@@ -61,8 +61,10 @@ from functrans.lowering.plans import (
 )
 from functrans.lowering.scalar import Element, Expr, Pair, constant, part_dtype, parts
 
-#: What a stored element costs, in instructions: if the array stays in cache, and if it does not.
-STORE_COST, FAR_STORE_COST, CACHE_BYTES = 3, 8, 2**17
+#: What a stored element costs, in instructions, if the array stays in the nearest caches.
+STORE_COST = 3
+#: What it costs in an array of more than so many bytes: in the outer caches, and in main memory.
+FAR_STORE_COSTS = {2**17: 8, 2**21: 48}
 #: What one more loop nest costs, in instructions.
 NEST_COST = 100
 #: How many instructions may be written out again, to avoid storing a value.
@@ -318,7 +320,8 @@ class _Fusion:
         extra = sum(itertools.starmap(_evaluations, requests)) - size
         if not _loop_axes(var.shape, False):
             return extra > 0
-        store = STORE_COST if var.type.nbytes <= CACHE_BYTES else FAR_STORE_COST
+        far = (cost for nbytes, cost in FAR_STORE_COSTS.items() if var.type.nbytes > nbytes)
+        store = max(far, default=STORE_COST)
         return extra * weight > store * size + NEST_COST
 
     def place_formula(self, eqn: Equation, plan: Map) -> None:
@@ -424,7 +427,7 @@ class _Fusion:
             test, body = self.schedule(plan.test), self.schedule(plan.body, reuses, is_body=True)
             carries = enumerate(body.outputs, len(inputs) - len(outputs))
             twins = {k: Buffer(out.type) for k, out in carries if out is not body.inputs[k]}
-            self.add(Loop(test, body, inputs, _arena([test, body]), twins))
+            self.add(Loop(test, body, inputs, _arena([test, body]), twins, plan.is_hot))
         elif isinstance(plan, Spread):
             body, pieces = self.schedule(plan.body), min(plan.count, MAX_PIECES)
             cut = zip(inputs + outputs, [*plan.is_cut, *(True for _ in outputs)])

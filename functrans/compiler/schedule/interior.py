@@ -13,6 +13,7 @@ from functrans.lowering.index import Affine, Counter, Index, bounds, lookups, te
 from functrans.lowering.scalar import Expr
 
 #: A nest with less work than this, in nanoseconds, does not repay writing its body twice.
+#: One that runs many times needs less.
 WORTHWHILE = 2000
 
 
@@ -38,7 +39,7 @@ class Interior(NamedTuple):
 def interior_of(nest: Nest) -> Interior | None:
     ranges: dict[Counter, range] = {}
     truths: set[Expr] = set()
-    if not nest.strategy or nest.work < WORTHWHILE:
+    if not nest.strategy or nest.work * nest.runs**0.5 < WORTHWHILE:
         return None
     for node in nest.nodes:
         if node.op == "and" and truths.issuperset(node.args):

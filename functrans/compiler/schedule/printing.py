@@ -49,7 +49,7 @@ class _Printer:
             name = next((eqn.primitive.name for eqn in step.equations.values()), "clear")
             yield f"{self.listed(step.outputs) or '_'} = call {name}({self.listed(step.inputs)})"
         elif isinstance(step, Loop):
-            yield f"loop on ({self.listed(step.inputs)}):"
+            yield f"{'hot ' * step.is_hot}loop on ({self.listed(step.inputs)}):"
             yield from _indented([*self.block("while", step.test), *self.block("do", step.body)])
         elif isinstance(step, Parts):
             yield f"{step.count} parts of ({self.listed(step.buffers[:-1])}), {step.pieces} pieces:"

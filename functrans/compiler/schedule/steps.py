@@ -162,6 +162,7 @@ class Loop(_Step):
     arena: Buffer
     #: By position among the inputs, the carries that swap places with a second buffer each step.
     twins: dict[int, Buffer]
+    is_hot: bool = False
     work = math.inf
 
     @property

@@ -11,7 +11,7 @@ from functrans.lowering.scalar import BOOL, Expr, in_order
 PASSES = ("fusion", "canonical", "strategy", "memory")
 
 _LIKE_OPERANDS = "add sub mul div rem and or xor shl shr min max copysign fma fmuladd neg not abs"
-_LIKE_OPERANDS += " sqrt floor ceil trunc rint ctpop ctlz maths same"
+_LIKE_OPERANDS += " sqrt floor ceil trunc rint ctpop ctlz maths same in_range"
 _ARITHMETIC, _TESTS = set(_LIKE_OPERANDS.split()), {"lt", "le", "eq", "ne"}
 _OTHERS = {"const", "load", "index", "within", "cast", "bitcast", "ufunc", "part", "rare"}
 
