@@ -42,7 +42,7 @@ def in_chunks(
         Var(type_of(x).with_shape((chunk, *x.shape[1:])) if cut else type_of(x)) for x, cut in pairs
     ]
     staged, _ = stage(lambda *xs: apply(chunk, xs), *examples, compiling=True)
-    body, more = expanded(staged.jaxpr)
+    body, more = expanded(staged.jaxpr, repeated=True)
     consts = [*more, *staged.consts]
     whole = [filled(x) if cut and size % chunk else x for x, cut in pairs]
     results = Chunks(body, count, (False,) * len(consts) + tuple(is_cut))(*consts, *whole)

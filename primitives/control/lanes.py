@@ -10,6 +10,8 @@ from typing import cast
 
 import numpy as np
 
+from functrans.compiler.schedule.expansion import is_repeated
+from functrans.core.in_place import is_large, reuses
 from functrans.core.interpret import inline, stage
 from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.primitive import Mapped, Primitive, Pruned
@@ -23,19 +25,34 @@ from functrans.primitives.control.carries import Loop
 from functrans.primitives.control.chunks import in_chunks
 from functrans.primitives.control.reach import Reached
 from functrans.primitives.control.reversal import row
+from functrans.primitives.control.unchecked import is_scalar_work
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
-from functrans.transforms.primitives.reshaping import batched
+from functrans.transforms.primitives.reshaping import batched, reshape
 
 #: The fewest examples that are cut into chunks, and the examples in a chunk, by their size.
 FEWEST, SMALL_EXAMPLE, SMALL_CHUNK, LARGE_CHUNK = 16, 16, 128, 32
+#: The instructions of a step that is not worth masks.
+LIGHT_STEP = 32
 
 _inside: ContextVar[bool] = ContextVar("inside_lanes", default=False)
 
 
+def _updates_in_place(loop: Loop) -> bool:
+    return any(is_large(loop.body.outvars[output]) for output in reuses(loop.body))
+
+
+def _is_bookkeeping(loop: Loop) -> bool:
+    """Whether its steps do little but index an example's own arrays, where lanes gain nothing."""
+    eqns = loop.body.eqns
+    is_light = sum(getattr(eqn.primitive, "cost", 0) for eqn in eqns) <= LIGHT_STEP
+    return is_light and all(map(is_scalar_work, eqns)) and _updates_in_place(loop)
+
+
 def batch_loop(loop: Loop, size: int, operands: Values) -> list[Value]:
     """The batching rule of a `loop`, which has the plain rule as `batch_whole`."""
-    if size < FEWEST or _inside.get() or loop.observable or any(map(innermost_axis, loop.jaxprs)):
+    fewest = 2 if _is_bookkeeping(loop) else FEWEST
+    if size < fewest or _inside.get() or loop.observable or any(map(innermost_axis, loop.jaxprs)):
         return loop.batch_whole(size, *operands)
     mapped = reach.is_mapped(operands)
     examples = [Var(type_of(x)) for x in operands]
@@ -108,8 +125,18 @@ class Lanes(Primitive):
         )
 
     def expand(self, *operands: Value) -> list[Value]:
+        if is_repeated() and _updates_in_place(self.loop):
+            # Chunks start from copies, which would be made at every step of the loop around it.
+            return self._whole(*operands)
         state = max((var.type.size for var in self.loop.body.outvars), default=0)
         most = SMALL_CHUNK if state <= SMALL_EXAMPLE else LARGE_CHUNK
-        apply = lambda size, chunk: [batched(y, size) for y in self._batched(size, chunk)]
+        most = 1 if _is_bookkeeping(self.loop) else most
+
+        def apply(size: int, chunk: Values) -> list[Value]:
+            if size > 1:
+                return [batched(y, size) for y in self._batched(size, chunk)]
+            own = [reshape(x, x.shape[1:]) if flag else x for x, flag in zip(chunk, self.mapped)]
+            return [reshape(y, (1, *y.shape)) for y in self.loop(*own)]
+
         results = in_chunks(apply, self.size, most, operands, self.mapped)
         return [y if flag else row(y, np.int64(0)) for y, flag in zip(results, self.varies)]

@@ -55,7 +55,7 @@ def without_checks(
 ) -> tuple[ClosedJaxpr, Value] | None:
     """The body without its checks, and whether it is safe. None if the loop is of another kind."""
     jaxpr, fixed = body.jaxpr, [*body.consts, *consts]
-    if not all(map(_is_scalar_work, jaxpr.eqns)):
+    if not all(map(is_scalar_work, jaxpr.eqns)):
         return None
     makers = {var: eqn for eqn in jaxpr.eqns for var in eqn.outvars}
     carries = jaxpr.invars[len(fixed) :]
@@ -83,7 +83,7 @@ def without_checks(
     return ClosedJaxpr(unchecked, body.consts), reduce(operator.and_, tests)
 
 
-def _is_scalar_work(eqn: Equation) -> bool:
+def is_scalar_work(eqn: Equation) -> bool:
     primitive = eqn.primitive
     if primitive.multiple:
         return isinstance(primitive, Check)

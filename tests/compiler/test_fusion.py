@@ -119,3 +119,13 @@ def test_a_long_program_is_cut_into_nests_of_bounded_size():
 def test_only_large_loops_are_shared_among_threads():
     pieces = [nests(program(jnp.exp, array(n)).block)[0].pieces for n in (1000, 1_000_000)]
     assert pieces[0] == 1 and pieces[1] > 8
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 40_003), (2, 300_001), (7, 61, 1_001)])
+def test_short_outer_loops_are_cut_together_with_inner_ones(shape):
+    x = np.random.default_rng(0).normal(size=shape)
+    scales = np.arange(shape[0], dtype=float).reshape(-1, *[1] * (len(shape) - 1))
+    f = lambda x: jnp.sin(x[..., 1:]) * scales
+    (nest,) = nests(program(f, array(*shape)).block, 1000)
+    assert len(nest.cuts) > 1 and nest.pieces > 64
+    np.testing.assert_allclose(ft.jit(f)(x), np.sin(x[..., 1:]) * scales, rtol=1e-14)

@@ -13,6 +13,7 @@ import functrans.numpy as jnp
 from functrans.core.interpret import stage
 from functrans.core.primitive import Primitive
 from functrans.primitives.calls.collective import Collective
+from functrans.primitives.control.unchecked import InRange
 from functrans.series.rewrites import Vanishing, vanishing
 from tests.primitives.cases import all_cases
 
@@ -213,6 +214,7 @@ def test_every_primitive_has_a_case():
     reached = reached_from(jaxpr for case in CASES.values() for jaxpr in jaxprs_of(case))
     reached |= {base for primitive in reached for base in type(primitive).__mro__}
     reached.add(Collective)  # It lasts only until its vmap ends, and has tests of its own.
+    reached.add(InRange)  # Only a loop inside another expands to it: see test_unchecked.py.
     reached |= {Vanishing, vanishing}  # Taylor mode reads it, and leaves it in no jaxpr.
     missing = sorted(name for key, name in declared_primitives().items() if key not in reached)
     assert not missing, "no case in tests/primitives/cases reaches:\n" + "\n".join(missing)

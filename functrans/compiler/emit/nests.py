@@ -7,7 +7,7 @@ wherever repeating one would not be, the lanes that were already done are masked
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial, reduce
 
@@ -34,10 +34,10 @@ def write_nest(
     f: Function,
     nest: Nest,
     address_of: Callable[[Buffer], Address],
-    span: tuple[str, str] | None = None,
+    spans: Sequence[tuple[str, str]] = (),
 ) -> None:
-    """`span` gives the iterations of the outermost loop to run, if not all."""
-    _Writer(f, nest, address_of, span).level(0)
+    """`spans` give the iterations of the outermost loops to run, if not all."""
+    _Writer(f, nest, address_of, spans).level(0)
 
 
 class _Writer:
@@ -46,9 +46,9 @@ class _Writer:
         f: Function,
         nest: Nest,
         address_of: Callable[[Buffer], Address],
-        span: tuple[str, str] | None,
+        spans: Sequence[tuple[str, str]],
     ) -> None:
-        self.f, self.nest, self.address_of, self.span = f, nest, address_of, span
+        self.f, self.nest, self.address_of, self.spans = f, nest, address_of, spans
         self.strategy = strategy = nest.strategy or _STRAIGHT
         self.depth = len(strategy.order)
         self.vector = nest.counters[strategy.vector] if nest.counters else None
@@ -152,13 +152,14 @@ class _Writer:
     def loop(self, depth: int) -> None:
         f, loop = self.f, self.strategy.order[depth]
         counter, step = self.nest.counters[loop], self.strategy.step(loop)
-        span = self.span if self.span and not depth else (0, counter.extent)
+        span = self.spans[depth] if depth < len(self.spans) else (0, counter.extent)
         whole = tuple(Reg(str(edge), INDEX) for edge in span)
         start, stop = self.limited(depth, *whole)
         is_whole = (start, stop) == whole
+        begin, end = span if is_whole else (start.name, stop.name)
         with (
             nullcontext() if is_whole else f.when(operate(f, "lt", start, stop).name),
-            f.count(*(span if is_whole else (start.name, stop.name)), step) as nominal,
+            f.count(begin, end, step) as nominal,
         ):
             first = Reg(nominal, INDEX)
             if counter.extent % step:

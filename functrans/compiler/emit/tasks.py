@@ -32,25 +32,30 @@ def read_words(f: Function, count: int) -> list[str]:
 
 def write_nest_task(f: Function, nest: Nest, addresses: dict[Buffer, Address]) -> None:
     """The body of a task for the thread pool. Its units are pieces, and its words `addresses`."""
-    assert nest.strategy
-    outer = nest.strategy.order[0]
-    step = nest.strategy.step(outer)
-    trips = -(-nest.counters[outer].extent // step)
+    strategy = nest.strategy
+    assert strategy
 
-    def start_of(piece: str) -> str:
-        trip = f.let(f"udiv i64 {f.let(f'mul i64 {piece}, {trips}')}, {nest.pieces}")
-        return f.let(f"mul i64 {trip}, {step}")
+    def span(loop: int, cuts: int, first: str, last: str) -> tuple[str, str]:
+        step = strategy.step(loop)
+        trips = -(-nest.extents[loop] // step)
+        edges = (f.let(f"udiv i64 {f.let(f'mul i64 {k}, {trips}')}, {cuts}") for k in (first, last))
+        start, stop = (f.let(f"mul i64 {trip}, {step}") for trip in edges)
+        return start, stop
 
-    # Pieces that have no sums of their own can run as one.
-    with f.count("%begin", "%end") if nest.partials else nullcontext("%begin") as piece:
+    # Pieces of one loop that have no sums of their own can run as one.
+    are_joined = len(nest.cuts) == 1 and not nest.partials
+    with nullcontext("%begin") if are_joined else f.count("%begin", "%end") as piece:
         for pointer, (root, address) in zip(read_words(f, len(addresses)), addresses.items()):
             if root in nest.partials:
                 pointer = f.offset(pointer, piece, f"[{root.type.nbytes // nest.pieces} x i8]")
             addresses[root] = address._replace(pointer=pointer)
-        last = f.let(f"add i64 {piece}, 1") if nest.partials else "%end"
-        write_nest(
-            f, nest, lambda buffer: addresses[buffer.root], (start_of(piece), start_of(last))
-        )
+        spans, inner = [], nest.pieces
+        for loop, cuts in zip(strategy.order, nest.cuts):
+            inner //= cuts
+            part = f.let(f"urem i64 {f.let(f'udiv i64 {piece}, {inner}')}, {cuts}")
+            last = "%end" if are_joined else f.let(f"add i64 {part}, 1")
+            spans.append(span(loop, cuts, part, last))
+        write_nest(f, nest, lambda buffer: addresses[buffer.root], spans)
     f.do("ret i32 1")
 
 

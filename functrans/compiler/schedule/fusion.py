@@ -71,6 +71,8 @@ NEST_COST = 100
 REPEATED_CODE = 200
 #: How many steps back a result looks for loops to share, and how many sinks may share them.
 REACH, MAX_SINKS = 6, 32
+#: Each piece of a `Parts` has an arena. Beyond the fewest, together they take at most these bytes.
+FEWEST_PARTS, PARTS_BYTES = 32, 2**23
 
 
 class _Operand:
@@ -429,7 +431,9 @@ class _Fusion:
             twins = {k: Buffer(out.type) for k, out in carries if out is not body.inputs[k]}
             self.add(Loop(test, body, inputs, _arena([test, body]), twins, plan.is_hot))
         elif isinstance(plan, Spread):
-            body, pieces = self.schedule(plan.body), min(plan.count, MAX_PIECES)
+            body = self.schedule(plan.body)
+            affordable = max(PARTS_BYTES // max(body.arena_bytes, 1), FEWEST_PARTS)
+            pieces = min(plan.count, affordable, MAX_PIECES)
             cut = zip(inputs + outputs, [*plan.is_cut, *(True for _ in outputs)])
             arrays = [(buffer, flag * buffer.type.nbytes // plan.count) for buffer, flag in cut]
             self.add(Parts(body, plan.count, pieces, arrays, _arena([body], pieces)))

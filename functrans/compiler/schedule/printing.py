@@ -64,7 +64,7 @@ class _Printer:
         strategy = nest.strategy
         for depth, loop in enumerate(strategy.order if strategy else ()):
             assert strategy
-            notes = [f"{nest.pieces} pieces"] * (nest.pieces > 1 and not depth)
+            notes = [f"{cuts} pieces" for cuts in nest.cuts[depth : depth + 1] if cuts > 1]
             notes += [f"{strategy.lanes} lanes"] * (loop == strategy.vector)
             notes += [f"{strategy.copies} copies"] * (loop == strategy.jammed)
             head = f"for {self.counters[nest.counters[loop]]} in 0..{nest.extents[loop]}"

@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from functrans.compiler.schedule.strategy import Strategy
 
 #: LLVM takes quadratic time over one long function, so a nest takes no more code than this.
-MAX_CODE = 3000
+MAX_CODE = 1000
 #: A store counts for more, since LLVM orders it against every other access.
 SINK_CODE = 6
-#: The most pieces that work is cut into. It never depends on the number of threads, so neither
-#: does the order in which a sum is taken.
-MAX_PIECES = 32
+#: The most pieces that work is cut into, and the most if each has sums of its own. Neither
+#: depends on the number of threads, so neither does the order in which a sum is taken.
+MAX_PIECES, MAX_PARTIALS = 1024, 32
 
 
 @dataclass(eq=False)
@@ -93,14 +93,18 @@ class Nest(_Step):
     #: Roughly how often it runs in one call, which says how much compiling it deserves.
     runs: int = 1
     strategy: Strategy | None = None
-    #: The pieces that threads may cut the outermost loop into.
-    pieces: int = 1
+    #: The parts that threads may cut each of the outermost loops into.
+    cuts: tuple[int, ...] = ()
     #: Buffers with a separate part for each piece.
     partials: tuple[Buffer, ...] = ()
 
     @property
     def is_full(self) -> bool:
         return self.code + SINK_CODE * len(self.sinks) > MAX_CODE
+
+    @property
+    def pieces(self) -> int:
+        return math.prod(self.cuts)
 
     @property
     def extents(self) -> tuple[int, ...]:

@@ -15,6 +15,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from functrans.compiler.schedule.canonical import index_in
+from functrans.compiler.schedule.limits import limits_of
 from functrans.compiler.schedule.steps import Nest
 from functrans.lowering.index import Index, lookups, terms_of
 from functrans.lowering.scalar import Expr
@@ -71,6 +72,8 @@ class _Profile(NamedTuple):
     #: The cycles along the longest chain of instructions.
     chain: float
     runs: int
+    #: Whether masks cut its loops short, so that long steps would be wasted.
+    is_limited: bool
 
     @property
     def code(self) -> float:
@@ -139,9 +142,9 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
     ((itemsize, _),) = widths.most_common(1)
     lanes = min(vector_bytes // itemsize, 16)
     chain = max(ready.values())
-    return _cheapest(
-        _Profile(nest.extents, lanes, tuple(instructions.items()), streams, chain, nest.runs)
-    )
+    is_limited = any(limits_of(nest, c, lambda node: not varies[node]) for c in nest.counters)
+    work = tuple(instructions.items())
+    return _cheapest(_Profile(nest.extents, lanes, work, streams, chain, nest.runs, is_limited))
 
 
 @lru_cache(maxsize=1024)
@@ -199,6 +202,7 @@ def _candidates(profile: _Profile) -> Iterator[Strategy]:
                 (lanes <= extents[vector] or registers == 1)
                 and size * code <= (LONG_UNROLLED_CODE if is_long else UNROLLED_CODE)
                 and size * sums <= ACCUMULATORS
+                and (registers == 1 or not profile.is_limited)
                 and (registers < 4 or ((sums or is_long) and copies == 1))
             ):
                 yield Strategy(order, vector, min(lanes, extents[vector]), jammed, copies)

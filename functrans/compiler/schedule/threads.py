@@ -10,8 +10,10 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Sequence
+from itertools import takewhile
 
 from functrans.compiler.schedule.steps import (
+    MAX_PARTIALS,
     MAX_PIECES,
     Access,
     Buffer,
@@ -25,6 +27,9 @@ from functrans.compiler.schedule.strategy import (
 from functrans.core.types import ArrayType
 from functrans.lowering.index import Affine, Counter, Index, bounds, lookups, terms_of
 from functrans.lowering.scalar import Expr
+
+#: So many pieces keep a large machine busy.
+_PLENTY = 128
 
 
 def _is_one_to_one(index: Index) -> bool:
@@ -51,24 +56,48 @@ def _are_disjoint(sinks: Sequence[Sink], outer: Counter, varies: dict[Expr, int]
     return not strides and max(reaches) - min(reaches) < abs(stride)
 
 
-def share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
-    """Cut the outer loop into pieces. Returns the nests that add up the pieces' own results."""
-    strategy = nest.strategy
-    assert strategy
-    outer = nest.counters[strategy.order[0]]
-    pieces = min(most_pieces(outer.extent, strategy.step(strategy.order[0])), MAX_PIECES)
-    pieces = min(pieces, int(2 * strategy.work // THREADED_WORK))
+def _contested(nest: Nest, loop: int, varies: dict[Expr, int]) -> dict[Buffer, Sink]:
+    """The buffers in which different iterations of `loop` may write to one place."""
     groups = collections.defaultdict(list)
     for sink in nest.sinks:
         groups[sink.buffer].append(sink)
-    contested = {
-        b: sinks[0] for b, sinks in groups.items() if not _are_disjoint(sinks, outer, varies)
-    }
-    if contested:
-        pieces = min(pieces, int(2 * strategy.work // sum(b.type.nbytes for b in contested)))
+    is_safe = lambda sinks: _are_disjoint(sinks, nest.counters[loop], varies)
+    return {buffer: sinks[0] for buffer, sinks in groups.items() if not is_safe(sinks)}
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << most.bit_length() - 1
+
+
+def finest_cuts(nest: Nest, varies: dict[Expr, int]) -> list[int]:
+    """How finely each outer loop can be cut, as far in as pieces need no sums of their own."""
+    strategy = nest.strategy
+    assert strategy
+    loops = takewhile(lambda loop: not _contested(nest, loop, varies), strategy.order)
+    return [max(most_pieces(nest.extents[loop], strategy.step(loop)), 1) for loop in loops]
+
+
+def share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
+    """Cut the outer loops into pieces. Returns the nests that add up the pieces' own results."""
+    strategy = nest.strategy
+    assert strategy
+    wanted, outer = min(int(2 * strategy.work // THREADED_WORK), MAX_PIECES), strategy.order[0]
+    if wanted < 2:
+        return []
+    if not (contested := _contested(nest, outer, varies)):
+        for most in finest_cuts(nest, varies):
+            left = wanted // nest.pieces
+            if most >= min(left, _PLENTY // nest.pieces):
+                nest.cuts += (_power_of_two(min(most, left)),)
+                break
+            # This loop is too short, so the next one is cut as well.
+            nest.cuts += (most,)
+        return []
+    pieces = min(most_pieces(nest.extents[outer], strategy.step(outer)), wanted, MAX_PARTIALS)
+    pieces = min(pieces, int(2 * strategy.work // sum(b.type.nbytes for b in contested)))
     if pieces < 2 or not all(sink.combine for sink in contested.values()):
         return []
-    nest.pieces = 1 << pieces.bit_length() - 1
+    nest.cuts = (_power_of_two(pieces),)
     partials, totals = {}, []
     for buffer, sink in contested.items():
         (size,), dtype = buffer.reals
