@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from functrans.lowering.scalar import BOOL
 from functrans.numpy import cumulative, reductions, ufuncs
 from functrans.numpy.einsums import factors
 from functrans.numpy.manipulation import concatenate, flip
-from functrans.numpy.mathematics import i0, isfinite
-from functrans.numpy.operands import Axes, common_dtype, operand, owned
+from functrans.numpy.mathematics import i0, isfinite, real
+from functrans.numpy.operands import Axes, common_dtype, operand, owned, promoted
 from functrans.numpy.rows import flat, floating, part, quiet, resized
 from functrans.numpy.searching import searchsorted, take
 from functrans.numpy.sorting import argsort
 from functrans.numpy.ufuncs import pick
 from functrans.primitives.movement.windows import Window
+from functrans.primitives.pointwise.elementary import Composed
 from functrans.primitives.products.convolution import RESPONSE, Convolve
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, reshape
@@ -108,15 +110,26 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Value:
     return reductions.sum(ufuncs.multiply(dx, part(y, k, 1) + part(y, k, None, -1)) / 2, axis)
 
 
+class _Blend(Composed):
+    """An end of no weight has no part in the value, but the slope in the weight needs both."""
+
+    def expand(self, a: Value, b: Value, t: Value) -> Value:
+        span = b - a
+        near = pick(real(t) < 0.5, a + span * t, b - span * (1 - t))
+        return pick(isfinite(span), near, pick(t == 0, a, pick(t == 1, b, a * (1 - t) + b * t)))
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
+        a, b, share = operands
+        if position == 2:
+            return t * (b - a)
+        weight = share if position else 1 - share
+        return pick((weight == 0) & ~isfinite(operands[position]), 0, t * weight)
+
+
 @quiet
 def blend(a: Value, b: Value, t: Value) -> Value:
     """Internal: the point `t` of the way from `a` to `b`. It is exact at both, even if infinite."""
-    span = b - a
-    near = pick(t < 0.5, a + span * t, b - span * (1 - t))
-    # The roots are zero, but they keep the slope in `t` from looking finite.
-    far = pick(t == 1, b + ufuncs.sqrt(1 - t), a * (1 - t) + b * t)
-    far = pick(t == 0, a + ufuncs.sqrt(t), far)
-    return pick(isfinite(span), near, far)
+    return _Blend()(*promoted(a, b, t))
 
 
 @quiet

@@ -8,7 +8,7 @@ from typing import Any
 import functrans.numpy as jnp
 from functrans.api.eager.repeats import compile_repeats
 from functrans.core.types import Value
-from functrans.numpy.operands import operand, owned, promoted
+from functrans.numpy.operands import operand, owned
 from functrans.numpy.signals import blend
 
 __all__ = ["map_coordinates"]
@@ -67,7 +67,6 @@ def map_coordinates(
             return within(*chosen, owned(_rounded(x) if x.dtype.kind == "f" else x, int))
         below = jnp.floor(x)
         low, high = (within(*chosen, owned(below, int) + step) for step in (0, 1))
-        low, high, _ = promoted(low, high, x)
         return blend(low, high, x - below)
 
     total = within()

@@ -6,8 +6,6 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.numpy.operands import inexact, operand, refuse
@@ -33,16 +31,23 @@ __all__ = [
     "zeta",
 ]
 
-_NODES, _WEIGHTS = (x.tolist() for x in np.polynomial.legendre.leggauss(4))
 _STIRLING = [b / ((2 * k + 2) * (2 * k + 1)) for k, b in enumerate(BERNOULLI)]
 
 
 def digamma_rise(x: Value, step: Value) -> Value:
-    """`digamma(x + step) - digamma(x)`. Over a short step that cancels, so integrate its slope."""
-    half = step / 2
-    slopes = (w * special.trigamma(x + half * (1 + node)) for node, w in zip(_NODES, _WEIGHTS))
-    difference = special.digamma(x + step) - special.digamma(x)
-    return jnp.where(jnp.abs(step) < 0.03 * x, half * sum(slopes), difference)
+    """`digamma(x + step) - digamma(x)`. Over a short step that cancels, so subtract term by term.
+
+    The terms are ten of the recurrence, and then those of the asymptotic series.
+    """
+    end = x + step
+    u, v = 1 / (x + 10), 1 / (end + 10)
+    series, chord = 0, 0
+    for k, b in reversed([*enumerate(BERNOULLI, 1)]):
+        series = series * u**2 + b / (2 * k)
+        chord = chord * v**2 + series
+    far = jnp.log1p(step * u) + step * u * v * (0.5 + (u + v) * chord)
+    short = sum((step / (x + j) / (end + j) for j in reversed(range(10))), far)
+    return jnp.where(jnp.abs(step) < 0.03 * x, short, special.digamma(end) - special.digamma(x))
 
 
 def stirling_error(x: Value) -> Value:

@@ -46,10 +46,11 @@ def _logit_element(p: Expr) -> Expr:
 
 
 def _log_ratio(p: Value, q: Value) -> Value:
-    ratio = p / q
-    in_range = (ratio > 1e-30) & (ratio < 1e30)
-    far = jnp.where(in_range, jnp.log(ratio), jnp.log(p) - jnp.log(q))
-    return jnp.where(jnp.abs(p - q) < 0.5 * q, jnp.log1p((p - q) / q), far)
+    """`log(p / q)`. The ratio itself may leave the range, or lose the digits of a small result."""
+    rises = p > q
+    excess = jnp.where(rises, p - q, q - p) / jnp.where(rises, q, p)
+    size = jnp.log1p(excess)
+    return jnp.where(excess < 100, jnp.where(rises, size, -size), jnp.log(p) - jnp.log(q))
 
 
 def _deviance(p: Value, q: Value) -> Value:

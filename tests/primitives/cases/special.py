@@ -1,5 +1,6 @@
 import numpy as np
 
+from functrans.numpy.signals import blend
 from functrans.primitives.pointwise import special
 from functrans.primitives.pointwise.threefry import WORD, Threefry
 from functrans.scipy import special as public
@@ -20,6 +21,10 @@ CASES = [
     Case("products", each("xlogy xlog1py quotient"), real(5), real(5, low=0.3)),
     Case("ndtri_exp", special.ndtri_exp, real(3, high=-0.2)),
     Case("bessel", each("i0 i1 i0e i1e", public), POSITIVE),
+    Case("bessel_of_any_order", lambda x: each("jv yv kve", public)(1.5, x), POSITIVE),
+    Case("elliptic", each("ellipk ellipe", public), UNIT),
+    Case("lambertw", public.lambertw, complex_(3, low=0.5)),
+    Case("blend", blend, real(3), real(3), UNIT),
     Case("faddeeva", each("erfcx dawsn", public), real(3, low=-1)),
     Case("wofz", public.wofz, complex_(3, low=-1)),
     Case("positive", each("gamma gammasgn loggamma entr exp1 expi spence", public), POSITIVE),
