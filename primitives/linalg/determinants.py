@@ -106,7 +106,9 @@ class Det(Stacked):
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         a, _, pivots = primals
-        if unrolled.is_tiny(a):
+        if a.shape[-1] <= 2:
+            slopes = unrolled.cofactors(a)
+        elif unrolled.is_tiny(a):
             slopes = _parity(pivots, a.dtype) * unrolled.lu_cofactors(*primals)
         else:
             slopes = _cofactors(*primals)

@@ -233,6 +233,11 @@ def test_norm_keeps_its_range(run, dtype, scale):
     close(slope, [0.6, -0.8], 1e-6)
 
 
+def test_lstsq_keeps_its_range():
+    x, _, _, s = linalg.lstsq(np.diag([2e-310, 1e-310]), np.full(2, 2e-310))
+    close([x, s], [[1, 2], [2e-310, 1e-310]], 1e-12)
+
+
 def test_hessian_of_a_squared_norm_at_zero_is_right_or_not_finite(run):
     for second in (ft.jacfwd, ft.jacrev):
         found = run(second(ft.grad(lambda x: linalg.norm(x) ** 2)))(np.zeros(2))

@@ -170,10 +170,14 @@ def lstsq(
     columns, info = as_column(b) if b.ndim == 1 else b, np.finfo(a.dtype)
     cutoff = owned(max(a.shape) * info.eps if rcond is None else rcond, info.dtype)
     cutoff = select(cutoff < 0, info.eps, cutoff)
+    # The reciprocal of a tiny singular value could overflow, although the solution does not.
+    is_tiny = largest(stop_gradient(a), 2) < info.tiny / info.eps
+    unit = select(is_tiny, info.eps**-2, info.dtype.type(1))
+    a = a * unit
     (u, w, v), s = _inverse_factors(a, cutoff, rcond is not None), Svd(True)(a)[1]
-    x, misfit = matmul(v, matmul(w, matmul(adjoint(u), columns))), _outside(u, columns)
+    x, misfit = matmul(v, matmul(w, matmul(adjoint(u), columns))) * unit, _outside(u, columns)
     rank = total(convert(_kept(s, cutoff), np.dtype(int)))
     residuals = total(swap(real(conj(misfit) * misfit)))
     if numpy_resid and (a.shape[0] <= a.shape[1] or rank < a.shape[1]):
         residuals = full((0,), 0, info.dtype)
-    return x[:, 0] if b.ndim == 1 else x, residuals, rank, s
+    return x[:, 0] if b.ndim == 1 else x, residuals, rank, s / unit
