@@ -37,7 +37,7 @@ os.register_at_fork(after_in_child=lambda: gc.enable() if _pauses else None)
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """Compiling makes many objects and next to no cycles, so collecting would only rescan them."""
     if not gc.isenabled():
         yield
@@ -63,7 +63,7 @@ def _refuse_huge_arrays(jaxpr: Jaxpr) -> None:
 class Program:
     """A jaxpr lowered to LLVM IR. `consts` are the values of its first inputs."""
 
-    @_without_collections()
+    @without_collections()
     def __init__(
         self, jaxpr: Jaxpr, consts: Sequence[Value] = (), target: native.Target | None = None
     ) -> None:

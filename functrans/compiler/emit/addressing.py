@@ -76,8 +76,10 @@ def is_within(f: Function, place: Place, extent: int, dtype: np.dtype) -> Reg:
 
 
 def _by_lane(f: Function, place: Place) -> Iterator[Place]:
+    # LLVM's strength reduction can spend seconds on the lanes' addresses. It stops at a `freeze`.
+    start = place.base._replace(name=f.pure(f"freeze {place.base}"))
     for lane in range(place.lanes):
-        base = place.base
+        base = start
         if place.scattered:
             base = operate(f, "add", base, f.lane(place.scattered, lane))
         yield Place(base, place.constant + place.stride * lane, 0, None, 1)

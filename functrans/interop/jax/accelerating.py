@@ -25,7 +25,7 @@ from jax.extend.core import ClosedJaxpr, Primitive
 from jax.extend.source_info_util import summarize
 from jax.interpreters import mlir
 
-from functrans.compiler.program import Program
+from functrans.compiler.program import Program, without_collections
 from functrans.compiler.runtime import xla
 from functrans.compiler.runtime.locks import once
 from functrans.compiler.runtime.xla_header import Header
@@ -175,6 +175,7 @@ def _register_handler() -> None:
     mlir.register_lowering(_call, _lower_call, cacheable=False)
 
 
+@without_collections()
 def _compiled(lowering: private.Lowering) -> ClosedJaxpr:
     if tuple(lowering.platforms) != ("cpu",):
         raise Unsupported(f"the platform {' and '.join(lowering.platforms)}")
