@@ -6,7 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from functrans.api.staging import Subject, stage_abstractly
 from functrans.compiler.freestanding import entry, linking, targets
@@ -16,7 +16,9 @@ from functrans.core import tree
 from functrans.core.errors import describe
 from functrans.interop.header import Parameter, check_name, header_text, index_arrays
 from functrans.primitives.kernels import loading
-from functrans.sparse import Matrix, Pattern
+
+if TYPE_CHECKING:
+    from functrans.sparse import Pattern
 
 
 class Exported(NamedTuple):
@@ -83,6 +85,9 @@ def to_c(
 
 
 def _patterns(trees: Iterable[tuple[str, tree.Tree]]) -> Iterator[tuple[str, Pattern]]:
+    # It imports SciPy, which the rest of `interop` does without.
+    from functrans.sparse import Matrix
+
     for root, value in trees:
         nodes, structure = tree.flatten(value, lambda node: isinstance(node, Matrix))
         places = tree.leaf_names(structure, root)
