@@ -1,7 +1,7 @@
 """Sparse matrices and solves, and Jacobians and Hessians whose patterns are found for you."""
 
 from functrans.sparse.colouring import Colouring
-from functrans.sparse.derivatives import Derivative, hessian, jacobian
+from functrans.sparse.derivatives import Derivative, TooDenseError, hessian, jacobian
 from functrans.sparse.matrix import Matrix, Pattern, from_scipy, from_triplets
 from functrans.sparse.solving import factorize, solve
 
@@ -10,6 +10,7 @@ __all__ = [
     "Derivative",
     "Matrix",
     "Pattern",
+    "TooDenseError",
     "factorize",
     "from_scipy",
     "from_triplets",

@@ -16,7 +16,7 @@ from functrans.api.staging import Subject
 from functrans.api.transformed import Wrapper
 from functrans.core import tree
 from functrans.core.array import as_operand
-from functrans.core.errors import DifferentiationError
+from functrans.core.errors import DifferentiationError, FunctransError
 from functrans.core.interpret import inline, stage
 from functrans.core.jaxpr import ClosedJaxpr, Var
 from functrans.core.primitive import Mapped
@@ -34,7 +34,16 @@ from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import batched, reshape
 from functrans.transforms.reverse import pull_back
 
-__all__ = ["Derivative", "hessian", "jacobian"]
+__all__ = ["Derivative", "TooDenseError", "hessian", "jacobian"]
+
+#: The entries that any pattern may have, that it may have for each row and column, and at most.
+_FEW, _PER_LINE, _MOST = 2**25, 256, 2**27
+
+
+class TooDenseError(FunctransError, ValueError):
+    """A derivative has too many entries that may be other than zero."""
+
+    __module__ = "functrans.sparse"
 
 
 class Derivative(Wrapper):
@@ -42,10 +51,12 @@ class Derivative(Wrapper):
 
     __module__ = "functrans.sparse"
 
-    def __init__(self, order: int, fun: Callable[..., Any], *settings: Any) -> None:
+    def __init__(
+        self, order: int, fun: Callable[..., Any], *settings: Any, limit: int | None = None
+    ) -> None:
         self._subject = Subject(f"sparse.{('jacobian', 'hessian')[order - 1]}", fun)
         super().__init__(fun)
-        self._order, self._settings = order, settings
+        self._order, self._settings, self._limit = order, settings, limit
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         with Trace(self._subject.__str__) as trace:
@@ -95,7 +106,8 @@ class Derivative(Wrapper):
                 f"{self._subject}: a collective ties it to the other examples of a vmap outside "
                 "it. Take the derivative of the whole vmap instead."
             )
-        return _Sweeps(point, holomorphic, is_hessian=self._order == 2), operands
+        limit = self._limit or min(max(_FEW, _PER_LINE * sum(_shape(point))), _MOST)
+        return _Sweeps(point, limit, holomorphic, is_hessian=self._order == 2), operands
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (jacobian, hessian)[self._order - 1], (self.undecorated, *self._settings)
@@ -114,8 +126,8 @@ def _coloured(pattern: Pattern, forward: bool, reverse: bool, is_hessian: bool) 
 class _Sweeps:
     """A function's derivative at a point, and the cheapest way that its rules allow to get it."""
 
-    def __init__(self, point: Point, holomorphic: bool, is_hessian: bool) -> None:
-        self.point = point
+    def __init__(self, point: Point, limit: int, holomorphic: bool, is_hessian: bool) -> None:
+        self.point, self.limit = point, limit
         try:
             pattern, forward = self._pattern(lambda ts: point.push(ts)[1], point.inputs), True
         except DifferentiationError:
@@ -138,7 +150,7 @@ class _Sweeps:
 
     def _pattern(self, apply: Callable[[Values], Values], spaces: Values) -> Pattern:
         try:
-            return pattern_of(_staged(apply, spaces))
+            return pattern_of(_staged(apply, spaces), self.limit)
         except TooDense as error:
             raise _too_dense_error(self.point, *error.args) from None
 
@@ -156,9 +168,17 @@ class _Sweeps:
             images = [_swept(*sweep)[1] for sweep in sweeps if sweep[-1]]
         dtypes = [x.dtype for x in (*point.inputs, *point.outputs) if is_inexact(x)]
         dtype = np.result_type(*dtypes or [float])
-        tables = [jnp.concatenate([convert(y, dtype) for y in ys], 1) for ys in images]
-        sums = jnp.concatenate([*map(jnp.ravel, tables)]) if tables else jnp.zeros(0, dtype)
+        tables = [jnp.ravel(_joined([convert(y, dtype) for y in ys])) for ys in images]
+        sums = _joined(tables) if tables else jnp.zeros(0, dtype)
         return [take(sums, plan.places), *outputs]
+
+
+def _shape(point: Point) -> list[int]:
+    return [sum(type_of(x).size for x in side) for side in (point.outputs, point.inputs)]
+
+
+def _joined(pieces: Values) -> Value:
+    return pieces[0] if len(pieces) == 1 else jnp.concatenate(pieces, -1)
 
 
 def _staged(apply: Callable[[Values], Any], spaces: Values) -> ClosedJaxpr:
@@ -185,20 +205,20 @@ def _swept(
     return others, [reshape(batched(y, count), (count, math.prod(y.shape))) for y in images]
 
 
-def _too_dense_error(point: Point, indices: Sequence[Tracer] | None) -> ValueError:
-    m, n = (sum(type_of(x).size for x in side) for side in (point.outputs, point.inputs))
+def _too_dense_error(point: Point, indices: Sequence[Tracer] | None) -> TooDenseError:
+    m, n = _shape(point)
     problem = (
         f"{point.subject}: the matrix of {m:,} by {n:,} has too many entries that may not be 0"
     )
     if indices is None:
-        return ValueError(
+        return TooDenseError(
             f"{problem}.\nA sum, a solve or a long loop may tie each result to most of the inputs. "
             "Use jvp or vjp for products with the matrix, and cg or gmres to solve with it."
         )
     integers = [x for x in indices if not is_inexact(x)]
     names = dict.fromkeys(x.recorder.variation(x.variable) for x in integers or indices)
     cause = " It also depends on ".join(map(str, names)) or "what a loop or a branch computes."
-    return ValueError(
+    return TooDenseError(
         f"{problem}, because an index depends on {cause}\nThe pattern has to hold for every value "
         "of that index. Make the index a NumPy array that the function closes over."
     )

@@ -23,9 +23,6 @@ from functrans.sparse.detection.contents import UNKNOWN, Content, Known, Table
 from functrans.sparse.detection.graph import OTHER, ZERO, Graph, TooLarge
 from functrans.sparse.detection.walking import Walker
 
-#: The most entries of a pattern, and of one that an unknown index has made dense in part.
-MAX_ENTRIES, MAX_GUESSED = 2**27, 2**24
-
 
 class TooDense(Exception):
     """Its one argument lists the values that an index depends on, if that was the reason."""
@@ -48,14 +45,14 @@ def _constant(x: Value) -> _Constant | None:
     return _Constant(array, hashlib.sha256(np.ascontiguousarray(array).data).digest())
 
 
-def pattern_of(linear: ClosedJaxpr) -> Pattern:
+def pattern_of(linear: ClosedJaxpr, limit: int) -> Pattern:
     """It holds for any value of the constants that depend on an input of some trace."""
     jaxpr, more = expanded(linear.jaxpr)
     consts = [*more, *linear.consts]
     constants = tuple(map(_constant, consts))
     try:
         with eagerly():
-            return _pattern(without_effects(Jit(jaxpr)).body, constants)
+            return _pattern(without_effects(Jit(jaxpr)).body, constants, limit)
     except TooDense as error:
         (positions,) = error.args
         raise TooDense(positions and [consts[k] for k in positions]) from None
@@ -63,7 +60,7 @@ def pattern_of(linear: ClosedJaxpr) -> Pattern:
 
 # Outside `jit`, a function is traced again for each call.
 @lru_cache(maxsize=8)
-def _pattern(jaxpr: Jaxpr, constants: Sequence[_Constant | None]) -> Pattern:
+def _pattern(jaxpr: Jaxpr, constants: Sequence[_Constant | None], limit: int) -> Pattern:
     graph, indices = Graph(), list[Var]()
     walker, sizes = Walker(graph, 1), [x.size for x in jaxpr.in_types[len(constants) :]]
 
@@ -84,7 +81,7 @@ def _pattern(jaxpr: Jaxpr, constants: Sequence[_Constant | None]) -> Pattern:
             for x, y in zip(interpret(jaxpr, contents, step), jaxpr.out_types)
         ]
         results = np.concatenate([np.full(0, ZERO), *rows])
-        return graph.pattern(results, inputs, MAX_GUESSED if graph.guesses else MAX_ENTRIES)
+        return graph.pattern(results, inputs, limit)
     except TooLarge:
         used = prune(Jaxpr(jaxpr.invars, jaxpr.eqns, indices))[1]
         unknown = [k for k, x in enumerate(constants) if used[k] and x is None]
