@@ -13,6 +13,7 @@ nav:
       - transforms.md
       - custom-derivatives.md
       - control-flow.md
+      - sparse.md
       - recipes.md
       - from-jax.md
       - interop.md
@@ -30,6 +31,7 @@ nav:
       - api/nn.md
       - api/random.md
       - api/scipy.md
+      - api/sparse.md
       - api/tree.md
       - api/interop.md
 

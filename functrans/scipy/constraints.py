@@ -75,7 +75,9 @@ def flat_bounds(what: str, bounds: Any, size: int) -> list[Value]:
 def curvature(function: Callable[..., Value], *examples: np.ndarray) -> Callable[..., Any]:
     """The Hessian for trust-constr: a sparse matrix, or if it is far from sparse, an operator."""
     # A sweep gives at most one entry of each row, and its mirror image.
-    hessian = sparse.Derivative(2, function, 0, False, False, limit=2 * MAX_SWEEPS * examples[0].size)
+    hessian = sparse.Derivative(
+        2, function, 0, False, False, limit=2 * MAX_SWEEPS * examples[0].size
+    )
     with suppress(sparse.TooDenseError):
         if hessian.colouring(*examples).sweeps <= MAX_SWEEPS:
             compiled = jit(hessian)
