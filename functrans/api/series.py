@@ -29,7 +29,7 @@ from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import reshape
 
-MOST_PARTIALS = 20_000
+HIGHEST_ORDER, MOST_PARTIALS = 1_000_000, 20_000
 #: Beyond it, the factorial that turns a coefficient into a derivative is no float64.
 HIGHEST_DERIVATIVE = 170
 
@@ -48,6 +48,8 @@ def _whole_order(subject: Subject, order: Any) -> int:
         raise TypeError(f"{subject}: the order must be an integer, not {order!r}")
     if order < 0:
         raise ValueError(f"{subject}: the order must not be negative, but it is {order}")
+    if order > HIGHEST_ORDER:
+        raise ValueError(f"{subject}: the order is {order:,}, and the limit is {HIGHEST_ORDER:,}")
     return operator.index(order)
 
 
@@ -107,7 +109,7 @@ def taylor(fun: Callable[..., Any], order: int) -> Callable[..., Any]:
     """The Taylor coefficients of `fun` in its first argument, which is a scalar.
 
     Each result gets a new first axis, with `f⁽ᵏ⁾(x) / k!` at each k from 0 to `order`. The work
-    grows with the square of the order, and the time to compile stops growing at order 13.
+    grows with the square of the order, and the time to compile stops growing at order 17.
     """
     basis = Monomials(1, _whole_order(Subject("taylor", fun), order))
 
@@ -131,7 +133,11 @@ def jet(
     The curve passes through `primals`, and `series` lists the derivatives of each of them. Without
     `factorial_scaled`, both sides are Taylor coefficients instead.
     """
-    if not isinstance(primals, tuple | list) or len(series) != len(primals) or not primals:
+    is_listed = lambda x: isinstance(x, tuple | list) or np.ndim(x) > 0
+    is_paired = (
+        isinstance(primals, tuple | list) and is_listed(series) and len(series) == len(primals)
+    )
+    if not (is_paired and primals and all(map(is_listed, series))):
         raise TypeError(
             "jet takes a tuple of primals and a list of derivatives for each of them, "
             "such as jet(f, (x,), ([dx, ddx],))"
@@ -183,7 +189,7 @@ def partials(fun: Callable[..., Any], order: int) -> Callable[..., Any]:
         basis = Monomials(size, order)
         powers = [Counter(factors) for factors in [(), *basis.factors]]
         factors = [float(math.prod(map(math.factorial, each.values()))) for each in powers]
-        seed = lambda x: [basis.series(x, split_rows(_units(x, size, 0)))]
+        seed = lambda x: [basis.from_stack(x, _units(x, size, 0))]
         stacks = _sweep(point, basis, seed, lambda y: _scaled(basis.stacked(y), factors))
         rows = [split_rows(stack) for stack in stacks]
         return {

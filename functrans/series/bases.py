@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,7 +22,7 @@ from functrans.primitives.control.reversal import row, with_row
 from functrans.primitives.control.scan import Scan, row_of
 from functrans.primitives.movement.counting import Iota
 from functrans.primitives.movement.indexing import Gather
-from functrans.primitives.movement.layout import Concatenate, take_range
+from functrans.primitives.movement.layout import Concatenate, Pad, take_range
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import batched, full, reshape
 from functrans.transforms.primitives.sums import Sum
@@ -31,8 +32,8 @@ Term: TypeAlias = Value
 Terms: TypeAlias = tuple[Term, ...]
 Bilinear: TypeAlias = Callable[[Term, Term], Sequence[Term]]
 
-#: A product of two series is written out if it has at most so many terms, and is a loop otherwise.
-MOST_UNROLLED = 66
+#: A product of two series with more terms is a loop. In one variable, this is order 16.
+MOST_UNROLLED = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,10 @@ class Turn(NamedTuple):
     terms: dict[Hashable, Term]
     #: What the earlier coefficients of two series add to a bilinear function of them.
     convolve: Callable[[Bilinear, Hashable, Hashable], list[Term]]
+    #: All the terms of a series, with zeros for those that are not known yet.
+    so_far: Callable[[Hashable], Terms]
+    #: Of all the terms of a series, that of this turn.
+    pick: Callable[[Terms], Term]
 
 
 def added(a: Term, b: Term) -> Term:
@@ -76,6 +81,8 @@ class Basis:
     #: For each term, how many coefficients it stacks, or None if it is one alone.
     sizes: Sequence[int | None]
     degrees: Sequence[Term]
+    #: Whether the terms are the rows of one stack, which a loop fills.
+    is_stacked = False
 
     def pairs(self, position: int) -> Sequence[tuple[int, int]]:
         """The terms whose products make up the one at `position`."""
@@ -104,8 +111,13 @@ class Basis:
             summed = lambda t: Sum((0,))(t.value) if type(t) is Mapped else t
             return [reduce(masks.added, map(summed, column)) for column in zip(*parts)]
 
+        def so_far(key: Hashable) -> Terms:
+            found = [each.terms.get(key) for each in (*turns, turn)]
+            return (*found, *[None] * (len(self.sizes) - len(found)))
+
         for position, degree in enumerate(self.degrees):
-            advance(turn := Turn(degree, {key: x[position] for key, x in given.items()}, convolve))
+            terms = {key: x[position] for key, x in given.items()}
+            advance(turn := Turn(degree, terms, convolve, so_far, itemgetter(position)))
             turns.append(turn)
         return [tuple(turn.terms[key] for turn in turns) for key in wanted]
 
@@ -120,22 +132,28 @@ class Basis:
         return self.at_once(advance, given, wanted)
 
 
+@dataclass(unsafe_hash=True)
 class Laplacian(Basis):
     """The slopes in `count` directions, and the sum of the coefficients of their squares."""
 
-    def __init__(self, count: int) -> None:
-        self.count, self.order = count, 2
-        self.sizes, self.degrees = (count, None), (np.int64(1), np.int64(2))
+    count: int
+
+    def __post_init__(self) -> None:
+        self.order, self.sizes, self.degrees = 2, (self.count, None), (np.int64(1), np.int64(2))
 
     def pairs(self, position: int) -> Sequence[tuple[int, int]]:
         return [(0, 0)] * position
 
 
+@dataclass(unsafe_hash=True)
 class Monomials(Basis):
     """Those in some `variables`, by degree. Many are one stack, which a loop fills row by row."""
 
-    def __init__(self, variables: int, order: int) -> None:
-        self.variables, self.order = variables, order
+    variables: int
+    order: int
+
+    def __post_init__(self) -> None:
+        variables, order = self.variables, self.order
         self.count = math.comb(variables + order, order) - 1
         products = math.comb(2 * variables + order, order) - 2 * self.count - 1
         self.is_stacked = products > MOST_UNROLLED or self.count > MOST_UNROLLED
@@ -160,11 +178,16 @@ class Monomials(Basis):
 
     def series(self, value: Value, first: Values) -> Series:
         """From its `first` coefficients. The others are zero."""
-        rest = self.count - len(first)
+        if self.is_stacked:
+            return self.from_stack(value, Concatenate(0)(*(batched(t, 1) for t in first)))
+        return Series(value, (*first, *[None] * (self.count - len(first))))
+
+    def from_stack(self, value: Value, first: Value) -> Series:
+        """The same, with those along the first axis of one array."""
         if not self.is_stacked:
-            return Series(value, (*first, *[None] * rest))
-        blank = [full((rest, *value.shape), 0, value.dtype)] if rest else []
-        return Series(value, (Mapped(Concatenate(0)(*(batched(t, 1) for t in first), *blank)),))
+            return self.series(value, split_rows(first))
+        padded = Pad(tuple(map(range, first.shape)), (self.count, *value.shape))
+        return Series(value, (Mapped(padded(first, value.dtype.type(0))),))
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -195,7 +218,10 @@ class Monomials(Basis):
     def _paired(self, at: Value, a: Value, b: Value) -> tuple[Value, Value, Value]:
         """The rows of two stacks that meet in row `at`, with padding, and how many they are."""
         if self.variables == 1:
-            return a, rows_of(b, at - 1 - Iota(self.count)()), at
+            # A window on a mirrored copy, which is never stored, compiles to contiguous loads.
+            n, inner = self.count, b.shape[1:]
+            mirror = Pad((range(n)[::-1], *map(range, inner)), (2 * n, *inner))
+            return a, Gather((0,), (n,))(mirror(b, b.dtype.type(0)), n - at), at
         starts, left, right = self._table
         start = row(starts, at)
         window = start + Iota(int(np.diff(starts).max()))()
@@ -211,7 +237,7 @@ class Monomials(Basis):
     ) -> list[Terms]:
         if not self.is_stacked:
             return self.at_once(advance, given, wanted)
-        known = {key: stack.value for key, (stack,) in given.items()}
+        known = {key: stack and stack.value for key, (stack,) in given.items()}
         kept = {key: like for key, like in recalled.items() if key not in given}
 
         def step(stacks: Values, x: Tree) -> Tree:
@@ -219,10 +245,19 @@ class Monomials(Basis):
             past = known | dict(zip(kept, stacks))
 
             def convolve(product: Bilinear, a: Hashable, b: Hashable) -> list[Term]:
+                if past[a] is None or past[b] is None:
+                    return []
                 left, right, count = self._paired(at, past[a], past[b])
                 return [_leading_sum(t, count) for t in product(Mapped(left), Mapped(right))]
 
-            advance(turn := Turn(degree, dict(zip(known, rows)), convolve))
+            def so_far(key: Hashable) -> Terms:
+                if key in given:
+                    return given[key]
+                newest = masks.instantiated(turn.terms.get(key), kept[key])
+                return (Mapped(with_row(past[key], at, newest)),)
+
+            pick = lambda terms: row(terms[0].value, at)
+            advance(turn := Turn(degree, dict(zip(known, rows)), convolve, so_far, pick))
             found = [masks.instantiated(turn.terms[key], like) for key, like in kept.items()]
             stacks = [with_row(stack, at, t) for stack, t in zip(stacks, found)]
             return stacks, [turn.terms[key] for key in wanted]

@@ -18,7 +18,7 @@ from functrans.core.interpret import merge, partition
 from functrans.core.primitive import Mapped, Primitive
 from functrans.core.types import Value, Values, is_inexact
 from functrans.primitives.movement.layout import Concatenate
-from functrans.series.bases import Basis, Laplacian, Monomials, Series, rows_of, split_rows
+from functrans.series.bases import Basis, Laplacian, Monomials, Series, rows_of
 from functrans.series.rules import traced
 from functrans.transforms.batching import batch_function
 from functrans.transforms.forward import jvp
@@ -36,9 +36,9 @@ def by_nesting(primitive: Primitive, basis: Basis, operands: Values) -> list[Val
     if basis.order > HIGHEST_ORDER:
         raise DifferentiationError(
             f"Taylor mode passes through {getattr(primitive, 'function', primitive.name)} only up "
-            f"to order {HIGHEST_ORDER}, and not {basis.order}. Its derivative rule has a loop or a "
-            "branch, or does more to a tangent than to multiply, divide or solve, so it has to be "
-            "nested."
+            f"to order {HIGHEST_ORDER}, and not {basis.order}. Its derivative rule has to be "
+            "nested, because it tests a tangent, hides one in a callback, or calls itself in a "
+            "loop. Write the rule as slopes that multiply the tangents, or use custom_root."
         )
     varied = [type(x) is Series for x in operands]
     fixed, series = partition(varied, operands)
@@ -49,7 +49,7 @@ def by_nesting(primitive: Primitive, basis: Basis, operands: Values) -> list[Val
     function = lambda *xs: partition(smooth, whole(*xs))[1]
     if isinstance(basis, Monomials):
         stacks = _by_monomial(function, basis, series)
-        return merge(smooth, others, map(basis.series, values, map(split_rows, stacks)))
+        return merge(smooth, others, map(basis.from_stack, values, stacks))
     assert isinstance(basis, Laplacian)
     return merge(smooth, others, map(Series, values, _laplacian(function, basis, series)))
 

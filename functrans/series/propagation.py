@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,10 +12,11 @@ from functrans.core import tree
 from functrans.core.interpret import cut, inline, interpret, stage
 from functrans.core.jaxpr import Equation, Jaxpr
 from functrans.core.primitive import Mapped, Primitive
-from functrans.core.tree import Tree
-from functrans.core.types import Flags, Value, Values, is_inexact
+from functrans.core.tree import Tree, TreeDef
+from functrans.core.types import Flags, Value, Values, is_inexact, type_of
 from functrans.primitives.calls.composite import Checkpoint, Composite
 from functrans.primitives.calls.implicit import Implicit
+from functrans.primitives.calls.remote_sum import SumOver
 from functrans.primitives.control import reach
 from functrans.primitives.control.branches import Cond, switch
 from functrans.primitives.control.lanes import Lanes
@@ -22,8 +25,12 @@ from functrans.primitives.control.scan import Scan
 from functrans.series.bases import Basis, Series, added, scan
 from functrans.series.nesting import by_nesting
 from functrans.series.recurrences import NoRecurrence, System
-from functrans.series.rules import LinearMap, traced
+from functrans.series.rules import LinearMap, traced, value_of
 from functrans.transforms.primitives.reshaping import move_axis, zeros
+
+#: A rule's loop may call the function whose rule it is, and so enter rules without end.
+DEEPEST = 4
+_rules_entered = ContextVar("rules_entered", default=0)
 
 
 def propagate(jaxpr: Jaxpr, basis: Basis, operands: Values) -> list[Value]:
@@ -37,10 +44,6 @@ def propagate(jaxpr: Jaxpr, basis: Basis, operands: Values) -> list[Value]:
         return results if primitive.multiple else results[0]
 
     return interpret(jaxpr, operands, step)
-
-
-def value_of(x: Value) -> Value:
-    return x.value if type(x) is Series else x
 
 
 def _series_of(primitive: Primitive, basis: Basis, operands: Values) -> list[Value]:
@@ -60,11 +63,24 @@ def _series_of(primitive: Primitive, basis: Basis, operands: Values) -> list[Val
             return propagate(primitive.body, basis, operands)
         case Lanes():
             return _call(primitive.whole, basis, operands)
+        case SumOver():
+            return _sum_over(primitive, basis, operands)
     try:
-        return System(basis).solve(primitive, operands)
+        return System(basis, partial(_inside_a_rule, basis)).solve(primitive, operands)
     except NoRecurrence:
-        pass
+        if _rules_entered.get():
+            raise
     return by_nesting(primitive, basis, operands)
+
+
+def _inside_a_rule(basis: Basis, loop: Primitive, operands: Values) -> list[Value]:
+    if _rules_entered.get() == DEEPEST:
+        raise NoRecurrence
+    token = _rules_entered.set(_rules_entered.get() + 1)
+    try:
+        return _series_of(loop, basis, operands)
+    finally:
+        _rules_entered.reset(token)
 
 
 def _call(function: Callable[..., Values], basis: Basis, operands: Values) -> list[Value]:
@@ -137,3 +153,24 @@ def _implicit(solver: Implicit, basis: Basis, operands: Values) -> list[Value]:
         return [Series(x.value, (*map(added, x.terms, dx),)) for x, dx in zip(guess, changes)], None
 
     return scan(step, [*map(basis.filled, solution)], None, basis.order)[0] + others
+
+
+@dataclass(frozen=True)
+class _Expanded:
+    """What makes a term of a `SumOver` take and give the leaves of series."""
+
+    basis: Basis
+    structure: TreeDef
+
+    def __call__(self, term: Callable[[Values], Values], leaves: Values) -> Values:
+        operands = self.structure.unflatten(leaves)
+        (jaxpr, consts), _ = stage(term, [*map(value_of, operands)], compiling=True)
+        results = propagate(jaxpr, self.basis, [*consts, *operands])
+        return tree.leaves([*map(self.basis.filled, results)])
+
+
+def _sum_over(total: SumOver, basis: Basis, operands: Values) -> list[Value]:
+    leaves, structure = tree.flatten(_uniform(basis, _varied(operands), operands))
+    blank, out_structure = tree.flatten([basis.filled(zeros(y)) for y in total.out_types])
+    expanded = total.then(_Expanded(basis, structure), [*map(type_of, blank)])
+    return out_structure.unflatten(expanded(*leaves))

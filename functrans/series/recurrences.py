@@ -7,7 +7,8 @@ treatment until no new one appears:
 
     y = sin(x)    becomes    Dy = Dx * c,  where  c = cos(x),  Dc = Dx * -y
 
-What is left is linear, or a product, which convolves, or a quotient, which is solved for.
+What is left is linear, or a product, which convolves, or a quotient, which is solved for, or a
+loop, which carries whole series.
 """
 
 from __future__ import annotations
@@ -15,29 +16,31 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from graphlib import TopologicalSorter
+from functools import partial
+from graphlib import CycleError, TopologicalSorter
 from itertools import compress
 from typing import Any
 
 from functrans.core.interpret import interpret, merge, partition
 from functrans.core.jaxpr import Equation, Jaxpr
 from functrans.core.primitive import Mapped, Primitive
+from functrans.core.pruning import without_effects
 from functrans.core.trace import adopt
-from functrans.core.types import Value, Values, is_inexact, type_of
+from functrans.core.types import Flags, Value, Values, is_inexact, type_of
 from functrans.primitives.calls.composite import Composite
 from functrans.primitives.calls.custom import CustomCall, CustomLinear
 from functrans.primitives.calls.staging import identity
-from functrans.primitives.control.reach import Reached
-from functrans.series.bases import Basis, Series, Term, Turn, added
+from functrans.primitives.control.reach import Reached, tangent_flags, unknown_flags
+from functrans.series.bases import Basis, Series, Term, Terms, Turn, added
 from functrans.series.rewrites import Vanishing, rewritten
-from functrans.series.rules import Node, Rule, traced
+from functrans.series.rules import Node, Rule, is_linear, one_equation, traced, value_of
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import reshape, zeros
 
 
 class NoRecurrence(Exception):
-    """A JVP rule has a loop, or does more to a tangent than to multiply or divide it."""
+    """A JVP rule does more to a tangent than to multiply it, divide it or solve for it."""
 
 
 @dataclass(eq=False)
@@ -48,13 +51,20 @@ class Step:
     operands: Sequence[Node]
     compute: Callable[..., Sequence[Term]]
 
+    def take(self, turn: Turn) -> None:
+        terms = self.compute(turn, *(turn.terms[x] for x in self.operands))
+        turn.terms.update(zip(self.results, terms))
+
 
 class System:
     """The steps that give one term of every node, for one primitive and all that its rule needs."""
 
-    def __init__(self, basis: Basis) -> None:
-        self.basis = basis
+    def __init__(self, basis: Basis, carry: Callable[[Primitive, Values], Values]) -> None:
+        #: `carry` runs a loop or a branch on whole series.
+        self.basis, self.carry = basis, carry
         self.steps: list[Step] = []
+        #: The nodes that need no recurrence, with all their terms.
+        self.known: dict[Hashable, Terms] = {}
         #: The nodes whose earlier terms are read.
         self.recalled: dict[Hashable, Value] = {}
         self._seen: dict[Hashable, Any] = {}
@@ -64,29 +74,39 @@ class System:
 
     def solve(self, primitive: Primitive, operands: Values) -> list[Value]:
         nodes = {x: Node(x.value, x.mask) for x in operands if type(x) is Series}
+        self.known |= {node: x.terms for x, node in nodes.items()}
         results = self._apply(primitive, [nodes[x] if type(x) is Series else x for x in operands])
         while self._pending:
             self._depth, rule, unknowns = self._pending.popleft()
             self._integrate(rule, unknowns)
+        if wanted := [y for y in results if type(y) is Node and y not in self.known]:
+            self.known.update(zip(wanted, self._recur(wanted)))
+        moves = lambda y: type(y) is Node and any(t is not None for t in self.known[y])
+        return [
+            Series(y.value, self.known[y], y.mask) if moves(y) else value_of(y) for y in results
+        ]
+
+    def _recur(self, wanted: list[Node]) -> list[Terms]:
         makers = {node: step for step in self.steps for node in step.results}
         needs = {step: [makers[x] for x in step.operands if x in makers] for step in self.steps}
-        ordered = list(TopologicalSorter(needs).static_order())
+        try:
+            ordered = list(TopologicalSorter(needs).static_order())
+        except CycleError:
+            raise NoRecurrence from None
 
         def advance(turn: Turn) -> None:
             for step in ordered:
-                terms = step.compute(turn, *(turn.terms[x] for x in step.operands))
-                turn.terms.update(zip(step.results, terms))
+                step.take(turn)
 
-        given: dict[Hashable, Any] = {node: x.terms for x, node in nodes.items()}
-        wanted = [y for y in results if type(y) is Node]
-        if self.recalled:
-            found = iter(self.basis.in_turn(advance, given, wanted, self.recalled))
+        return self.basis.in_turn(advance, self.known, wanted, self.recalled)
+
+    def _termwise(self, step: Step) -> None:
+        """Add a step that reads no earlier terms. If its operands are known, so are its results."""
+        if all(x in self.known for x in step.operands):
+            given = {x: self.known[x] for x in step.operands}
+            self.known.update(zip(step.results, self.basis.at_once(step.take, given, step.results)))
         else:
-            found = iter(self.basis.at_once(advance, given, wanted))
-        series = [Series(y.value, next(found), y.mask) if type(y) is Node else y for y in results]
-        return [
-            y.value if type(y) is Series and all(t is None for t in y.terms) else y for y in series
-        ]
+            self.steps.append(step)
 
     def _run(self, jaxpr: Jaxpr, operands: Values) -> list[Value]:
         def apply(eqn: Equation, operands: Values) -> Any:
@@ -113,35 +133,39 @@ class System:
         return self._seen[key][1]
 
     def _define(self, primitive: Primitive, operands: Values) -> list[Value]:
-        values = [x.value if type(x) is Node else x for x in operands]
-        on_tangent = any(type(x) is Node and x.is_tangent for x in operands)
-        if not any(
-            map(is_inexact, primitive.as_list(primitive.result_type(*map(type_of, values))))
-        ):
+        values, varied = [*map(value_of, operands)], [type(x) is Node for x in operands]
+        tangents = [type(x) is Node and x.is_tangent for x in operands]
+        types = primitive.as_list(primitive.result_type(*map(type_of, values)))
+        if not any(map(is_inexact, types)):
             return primitive.as_list(primitive(*values))
-        is_custom = type(primitive) is CustomCall
-        if isinstance(primitive, Composite | CustomLinear) or (is_custom and on_tangent):
+        if isinstance(primitive, Composite | CustomLinear):
             return self._call(primitive.expand, operands)
-        if primitive.jaxprs and not is_custom:
-            raise NoRecurrence
+        if type(primitive) is CustomCall:
+            if any(tangents) and tangents != varied:
+                # As in reverse mode, a rule that applies its function to tangents gets the body.
+                _require_linear(primitive.body, tangents)
+                return self._run(primitive.body, operands)
+        elif primitive.jaxprs:
+            return self._loop(primitive, operands, varied, tangents)
         if type(primitive) is Vanishing:
             return [self._by_degree(_zero_below, *values[1:], operands[0], Node(values[0]))]
-        if other := rewritten(primitive, self.basis.order, [type(x) is Node for x in operands]):
+        if other := rewritten(primitive, self.basis, values, varied):
             (y,) = self._call(lambda *xs: [other(*xs)], operands)
             # Another formula would round the value in another way.
             return [self._copy(y, Node(primitive(*values), y.mask, y.is_tangent))]
+        return self._derive(Rule(primitive, operands), any(tangents))
 
-        rule = Rule(primitive, operands)
-        results = [
-            Node(*pair, on_tangent) for pair in compress(zip(rule.results, rule.masks), rule.moves)
-        ]
-        everything = range(len(rule.nodes))
+    def _derive(self, rule: Rule, on_tangent: bool) -> list[Value]:
+        pairs = compress(zip(rule.results, rule.masks), rule.moves)
+        results, everything = [Node(*pair, on_tangent) for pair in pairs], range(len(rule.nodes))
+        # A custom rule need not be the derivative of anything, so its form tells nothing.
+        is_custom = type(rule.primitive) is CustomCall
         if not results:
             pass
-        elif self.basis.order == 1 or (not is_custom and rule.is_affine(*everything)):
+        elif self.basis.order == 1 or (on_tangent if is_custom else rule.is_affine(*everything)):
             linear = rule.linear
-            self.steps.append(Step(results, rule.nodes, lambda _, *terms: linear(*terms)))
-        elif primitive.inverts:
+            self._termwise(Step(results, rule.nodes, lambda _, *terms: linear(*terms)))
+        elif rule.primitive.inverts:
             self._divide(rule, *results)
         elif len(everything) == 2 and not is_custom and all(map(rule.is_affine, everything)):
             self._multiply(rule, results)
@@ -178,13 +202,43 @@ class System:
         changes = [self._copy(x, Node(zeros(x.value), is_tangent=True)) for x in rule.nodes]
         self._copy(self._call(change, [y, *changes])[0], y)
 
+    def _loop(
+        self, loop: Primitive, operands: Values, varied: Flags, tangents: Flags
+    ) -> list[Value]:
+        """A loop or a branch in a rule. If its operands are unknown, each turn runs it again."""
+        values, nodes = [*map(value_of, operands)], [*compress(operands, varied)]
+        alone, quiet = one_equation(loop, values), without_effects(loop)
+        flags = zip(loop(*values), tangent_flags(alone, varied), unknown_flags(alone, tangents))
+        results = [Node(y, None, is_tangent) if moves else y for y, moves, is_tangent in flags]
+
+        def run(terms_of: Callable[[Node], Terms]) -> dict[Hashable, Terms]:
+            series = [Series(x.value, terms_of(x)) if type(x) is Node else x for x in operands]
+            pairs = zip(results, self.carry(quiet, series))
+            return {y: self.basis.filled(x).terms for y, x in pairs if type(y) is Node}
+
+        def compute(made: list[Node], turn: Turn, *_: Term) -> list[Term]:
+            found = run(turn.so_far)
+            return [turn.pick(found[y]) for y in made]
+
+        if all(x in self.known for x in nodes):
+            self.known |= run(self.known.__getitem__)
+            return results
+        self.recalled |= {x: x.value for x in nodes}
+        # As in a product, the newest term of a tangent needs the newest only of other tangents.
+        for kind in (False, True):
+            if made := [y for y in results if type(y) is Node and y.is_tangent == kind]:
+                reads = [x for x in nodes if x.is_tangent == kind]
+                self.steps.append(Step(made, reads, partial(compute, made)))
+        return results
+
     def _copy(self, source: Node, target: Node) -> Node:
         """Give `target` the terms of `source`."""
-        self.steps.append(Step([target], [source], lambda _, term: [term]))
+        self._termwise(Step([target], [source], lambda _, term: [term]))
         return target
 
     def _integrate(self, rule: Rule, results: list[Node]) -> None:
-        slopes = []
+        count, slopes = len(rule.nodes), []
+        _require_linear(rule.jaxpr, [False] * (len(rule.consts) + count) + [True] * count)
         for x in rule.nodes:
             if ("slope", x) not in self._seen:
                 slope = Node(zeros(x.value), is_tangent=True)
@@ -194,7 +248,7 @@ class System:
             if type(slope) is Node:
                 self._by_degree(_over, slope, y)
             else:
-                self.steps.append(Step([y], [], lambda _: [None]))
+                self._termwise(Step([y], [], lambda _: [None]))
 
     def _by_degree(self, function: Callable[..., Value], *operands: Any) -> Node:
         *settings, x, y = operands
@@ -207,8 +261,14 @@ class System:
                 degree = reshape(degree.value, (*degree.value.shape, *(1 for _ in term.shape)))
             return [Mapped(function(*settings, term.value, degree))]
 
-        self.steps.append(Step([y], [x], compute))
+        self._termwise(Step([y], [x], compute))
         return y
+
+
+def _require_linear(jaxpr: Jaxpr, tangents: Flags) -> None:
+    """Dx is zero at the point, which would mislead a test of its size, such as an iteration's."""
+    if not is_linear(jaxpr, tangents):
+        raise NoRecurrence
 
 
 def _times(term: Value, degree: Value) -> Value:

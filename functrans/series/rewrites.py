@@ -10,39 +10,52 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+import numpy as np
+
 from functrans.core.interpret import stage
 from functrans.core.primitive import Primitive
-from functrans.core.types import ArrayType, Flags, Value
+from functrans.core.trace import adopt
+from functrans.core.tree import Tree
+from functrans.core.types import ArrayType, Flags, Value, Values
 from functrans.lowering.scalar import INDEX, part_dtype
 from functrans.primitives.linalg import unrolled
 from functrans.primitives.linalg.determinants import Cofactors, Det, det, polynomial_det, slogdet
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.matrices import adjoint, matmul
 from functrans.primitives.linalg.spectral import Svd
+from functrans.primitives.ordering.factors import ScatterProduct
 from functrans.primitives.pointwise.arithmetic import IntegerPower, floor, stop_gradient
 from functrans.primitives.pointwise.elementary import (
     Composed,
     Polar,
     Power,
     PowerPartial,
+    cos,
     exp,
     log,
     power,
+    sin,
 )
+from functrans.primitives.pointwise.numbers import Sinc
 from functrans.primitives.pointwise.special import Quotient
+from functrans.series.bases import Basis, scan
 from functrans.transforms.forward import linearize
-from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.elementwise import Elementwise, convert
 from functrans.transforms.primitives.masks import select
-from functrans.transforms.primitives.reshaping import full
+from functrans.transforms.primitives.reshaping import full, zeros
 from functrans.transforms.reverse import pull_back
 
 #: Up to this order, following the rules of powers and determinants is the cheaper way.
 LOW_ORDER = 2
 
 
-def rewritten(primitive: Primitive, order: int, varied: Flags) -> Callable[..., Value] | None:
+def rewritten(
+    primitive: Primitive, basis: Basis, values: Values, varied: Flags
+) -> Callable[..., Value] | None:
     """A function of the operands to use in its place, if there is a better one."""
-    if order <= LOW_ORDER:
+    if isinstance(primitive, ScatterProduct) and varied[0] and varied[1]:
+        return lambda x, *rest: x * primitive(full(x.shape, 1, x.dtype), *rest)
+    if (order := basis.order) <= LOW_ORDER:
         return None
     match primitive:
         case IntegerPower():
@@ -61,6 +74,8 @@ def rewritten(primitive: Primitive, order: int, varied: Flags) -> Callable[..., 
             return lambda a, *_: _determinant(a)
         case Cofactors():
             return lambda a, *_: _cofactors(a)
+        case Elementwise() if basis.is_stacked and not any(varied[:-1]):
+            return _by_derivatives(primitive, order, [*map(adopt, values)])
     return None
 
 
@@ -72,6 +87,9 @@ class Vanishing(Composed):
 
     def expand(self, x: Value, bound: Value) -> Value:
         return x
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
+        return None if position else t
 
 
 class ProportionalPower(Composed):
@@ -122,6 +140,46 @@ def _power_partial(primitive: PowerPartial, x: Value, y: Value) -> Value:
     return _flat_at_zero(
         factor * power(_one_if((factor == 0) & (x == 0), x), exponent), x, exponent
     )
+
+
+def _by_derivatives(f: Elementwise, order: int, values: Values) -> Callable[..., Value] | None:
+    rank, dtype = max(len(x.shape) for x in values), part_dtype(values[-1].dtype)
+    orders = np.arange(1, order + 1, dtype=dtype).reshape(-1, *(1,) * rank)
+    found = _of_sinc(f, orders, *values) if type(f) is Sinc else f.derivatives(orders, *values)
+    return (lambda *xs: _polynomial(orders, *found, xs[-1] - values[-1])) if found else None
+
+
+def _of_sinc(sinc: Sinc, orders: np.ndarray, x: Value) -> tuple[Value, Value]:
+    """Its recurrence as two loops, which its own layer lacks. Each gives 0 where it is unstable."""
+    last, zero = sinc.order + len(orders), x.dtype.type(0)
+    count, cycle = 2 * last + 60, (sin(x), cos(x))
+
+    def with_sine(n: Value) -> tuple[Value, Value]:
+        return convert(n, orders.dtype), select(n & 1 == 0, *cycle) * convert(1 - (n & 2), x.dtype)
+
+    def up(before: Value, n: Value) -> Tree:
+        n, sine = with_sine(n)
+        return (select(abs(x) < n + 1, zero, (sine - n * before) / x),) * 2
+
+    def down(after: Value, n: Value) -> Tree:
+        n, sine = with_sine(n + 1)
+        return (select(abs(x) < n, (sine - x * after) / n, zero),) * 2
+
+    far = scan(up, Sinc()(x), np.arange(1, last + 1), last)[1]
+    near = scan(down, zeros(x), np.arange(1, count + 1), count, reverse=True)[1]
+    return np.ones_like(orders), (far + near[:last])[sinc.order :]
+
+
+def _polynomial(orders: np.ndarray, factors: Value, derivatives: Value, step: Value) -> Value:
+    """Taylor's, less its constant. A term that overflows must not spoil the lower degrees."""
+
+    def add_term(carry: Tree, row: Tree) -> Tree:
+        (power, total), (order, factor, derivative) = carry, row
+        power = power * step * (factor / order)
+        return (power, total + vanishing(derivative * power, order)), None
+
+    start = tuple(full(derivatives.shape[1:], x, step.dtype) for x in (1, 0))
+    return scan(add_term, start, (orders, factors, derivatives), len(orders))[0][1]
 
 
 def _determinant(a: Value) -> Value:

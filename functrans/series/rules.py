@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import compress
 from typing import Any
 
+from functrans.core.errors import DifferentiationError
 from functrans.core.interpret import cut, inline, merge, partially, partition, stage
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var
 from functrans.core.primitive import Mapped, Masked, Primitive
@@ -16,7 +17,7 @@ from functrans.core.source import current_source
 from functrans.core.trace import Trace, adopt
 from functrans.core.types import Flags, Value, Values, type_of
 from functrans.primitives.control.reach import Reached, tangent_flags
-from functrans.series.bases import Term
+from functrans.series.bases import Series, Term
 from functrans.transforms.batching import batch
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks
@@ -31,6 +32,10 @@ class Node:
     mask: Value = None
     #: Whether it is linear in some Dx, and so has no constant term.
     is_tangent: bool = False
+
+
+def value_of(x: Value) -> Value:
+    return x.value if type(x) in (Node, Series) else x
 
 
 def traced(function: Callable[..., Values], values: Values, *examples: Value) -> ClosedJaxpr:
@@ -156,3 +161,16 @@ def one_equation(primitive: Primitive, operands: Values) -> Jaxpr:
     invars = tuple(Var(type_of(x)) for x in operands)
     outvars = tuple(map(Var, primitive.as_list(primitive.result_type(*map(type_of, operands)))))
     return Jaxpr(invars, [Equation(primitive, invars, outvars, current_source())], outvars)
+
+
+def is_linear(jaxpr: Jaxpr, marked: Flags) -> bool:
+    """Whether its slopes in the `marked` inputs can be had without so much as reading them."""
+
+    def slopes(primals: Values, tangents: Values) -> list[Value]:
+        return list(map(masks.applied, jvp(jaxpr, primals, Reached(marked).in_place(tangents))[1]))
+
+    try:
+        (pushed, consts), _ = stage(slopes, jaxpr.invars, [*compress(jaxpr.invars, marked)])
+    except DifferentiationError:
+        return False
+    return not any(compress(prune(pushed, effects=False)[1][len(consts) :], marked))

@@ -46,6 +46,9 @@ __all__ = [
     "yve",
 ]
 
+#: Those of Cᵥ₋₁ and Cᵥ₊₁ in twice the slope of Cᵥ.
+_SIGNS = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}
+
 
 @dataclass(frozen=True)
 class Bessel(Elementwise):
@@ -72,7 +75,7 @@ class Bessel(Elementwise):
         """DLMF 10.6.7 and 10.29.5, which are regular at 0."""
         if not (n := self.n):
             return shifted(0)
-        down, up = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}[self.function[0]]
+        down, up = _SIGNS[self.function[0]]
         weights = (math.comb(n, k) * down ** (n - k) * up**k / 2**n for k in range(n + 1))
         return reduce(operator.add, (shifted(2 * k - n) * w for k, w in enumerate(weights)))
 
@@ -88,6 +91,19 @@ class Bessel(Elementwise):
             part = jnp.real if self.function == "ive" else jnp.imag
             return t * slope - part(t) * (_side(part(x)) * out)
         return t * slope
+
+    def derivatives(self, orders: np.ndarray, *operands: Value) -> tuple[Value, Value] | None:
+        if self.function.endswith("e"):
+            return None
+        (v, x), (down, up) = operands, _SIGNS[self.function[0]]
+        steps = np.arange(-len(orders), len(orders) + 1, dtype=orders.dtype)
+        rows = [(steps == 0).astype(orders.dtype)]
+        for _ in orders:
+            rows.append((down * np.roll(rows[-1], -1) + up * np.roll(rows[-1], 1)) / 2)
+        weights = np.reshape(rows[1:], (*orders.shape, -1))
+        # A neighbour of no weight may be infinite.
+        terms = jnp.where(weights == 0, 0, weights * self(v[..., None] + steps, x[..., None]))
+        return np.ones_like(orders), jnp.sum(terms, -1)
 
 
 def _side(x: Value) -> Value:

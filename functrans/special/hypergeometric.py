@@ -8,8 +8,10 @@ rounding error. If that fails too, the result is NaN.
 from __future__ import annotations
 
 import math
+import operator
 import pkgutil
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -156,17 +158,25 @@ def _gauss(a: Value, b: Value, c: Value, x: Value) -> Value:
     return jnp.where((x == 0) | (x == 1), f0, _checked(f0, terms, series))
 
 
-def _declared(name: str, formula: Callable[..., Value], tops: int) -> Formula:
-    def by_x(t: Value, out: Value, *operands: Value) -> Value:
+class Hypergeometric(Formula):
+    """A derivative is a multiple of the same function, with each parameter raised by its order."""
+
+    def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
         *parameters, x = operands
-        shifted = function(*(p + 1 for p in parameters), x)
+        if position < len(parameters):
+            return Elementwise.partial(self, position, out, operands, t)
+        shifted = self(*(p + 1 for p in parameters), x)
         return t * _times(_rise(parameters[:-1], parameters[-1], 1), shifted)
 
-    function: Formula = Formula(name, formula, *[None] * (tops + 1), by_x)
-    return function
+    def derivatives(self, orders: np.ndarray, *operands: Value) -> tuple[Value, Value]:
+        *tops, bottom, x = operands
+        has_ended = reduce(operator.or_, (_is_pole(top) & (top + orders > 0) for top in tops))
+        factors = _rise([top + (orders - 1) for top in tops], bottom + (orders - 1), 1)
+        shifted = self(*(p + orders for p in (*tops, bottom)), x)
+        return jnp.where(has_ended, 0, factors), jnp.where(has_ended, 0, shifted)
 
 
-_hyp1f1, _hyp2f1 = _declared("hyp1f1", _kummer, 1), _declared("hyp2f1", _gauss, 2)
+_hyp1f1, _hyp2f1 = Hypergeometric("hyp1f1", _kummer), Hypergeometric("hyp2f1", _gauss)
 
 
 def hyp1f1(a: Any, b: Any, x: Any) -> Value:

@@ -94,12 +94,12 @@ class SumOver(Callback):
         with eagerly():
             return self.function(self.rewrites, [np.array(x) for x in operands])
 
-    def _then(self, rewrite: Rewrite, out_types: Sequence[ArrayType]) -> SumOver:
+    def then(self, rewrite: Rewrite, out_types: Sequence[ArrayType]) -> SumOver:
         return replace(self, rewrites=(*self.rewrites, rewrite), out_types=tuple(out_types))
 
     def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
         varied = tuple(t is not None for t in tangents)
-        pushed = self._then(_Pushed(varied), self.out_types)
+        pushed = self.then(_Pushed(varied), self.out_types)
         return self(*primals), pushed(*primals, *compress(tangents, varied))
 
     def transpose(self, cotangents: Values, *operands: Value) -> list[Any]:
@@ -107,10 +107,10 @@ class SumOver(Callback):
         given = tuple(cotangent is not None for cotangent in cotangents)
         known, unknown = partition(linear, operands)
         rewrite = _Pulled(tuple(map(type_of, operands)), linear, given)
-        pulled = self._then(rewrite, [*map(type_of, unknown)])
+        pulled = self.then(rewrite, [*map(type_of, unknown)])
         return _spread(linear, pulled(*known, *compress(cotangents, given)))
 
     def batch(self, size: int, *operands: Value) -> list[Value]:
         out_types = [type_.with_shape((size, *type_.shape)) for type_ in self.out_types]
-        batched = self._then(_Batched(size, tuple(is_mapped(operands))), out_types)
+        batched = self.then(_Batched(size, tuple(is_mapped(operands))), out_types)
         return [*map(Mapped, batched(*(x.value if type(x) is Mapped else x for x in operands)))]

@@ -139,8 +139,15 @@ log_ndtr = from_scipy(
 ndtri = from_scipy("ndtri", lambda t, out, p: t / _normal_density(out), inlined=_ndtri, cost=80)
 ndtri_exp = from_scipy("ndtri_exp", lambda t, out, y: t / _log_ndtr_slope(out))
 
-hurwitz_zeta: Function = from_scipy(
-    "_zeta", None, lambda t, out, s, q: t * (-s * hurwitz_zeta(s + 1, q))
+
+class HurwitzZeta(Function):
+    def derivatives(self, orders: np.ndarray, *operands: Value) -> tuple[Value, Value]:
+        s, q = operands
+        return -(s + (orders - 1)), self(s + orders, q)
+
+
+hurwitz_zeta: Function = HurwitzZeta(
+    f"{UFUNCS}._zeta", None, lambda t, out, s, q: t * (-s * hurwitz_zeta(s + 1, q)), kinds="f"
 )
 
 

@@ -48,3 +48,5 @@ def test_coefficients_match_nested_jvp(case, monkeypatch):
         assert_agree(ft.taylor(f, order)(0.0), expected, 1e-8)
         monkeypatch.setattr(bases, "MOST_UNROLLED", 0)
         assert_agree(ft.taylor(f, order)(0.0), expected, 1e-8)
+        if order > 1:
+            assert_agree(ft.laplacian(f)(0.0), [2 * y[2] for y in expected], 1e-8)

@@ -32,6 +32,14 @@ class Elementwise(Broadcasting):
             )
         return masks.spread(total, out.shape)
 
+    def derivatives(self, orders: np.ndarray, *operands: Value) -> tuple[Value, Value] | None:
+        """All those in the last operand at once, for Taylor mode, if each is a new primitive.
+
+        `orders` counts from 1 along a new first axis. A derivative is the second result times the
+        running product of the first. Without this rule the program grows with the order.
+        """
+        return None
+
 
 @dataclass(frozen=True)
 class Convert(Elementwise):
