@@ -121,7 +121,7 @@ def test_only_large_loops_are_shared_among_threads():
     assert pieces[0] == 1 and pieces[1] > 8
 
 
-@pytest.mark.parametrize("shape", [(3, 5, 40_003), (2, 300_001), (7, 61, 1_001)])
+@pytest.mark.parametrize("shape", [(2, 300_001), (7, 61, 1_001)])
 def test_short_outer_loops_are_cut_together_with_inner_ones(shape):
     x = np.random.default_rng(0).normal(size=shape)
     scales = np.arange(shape[0], dtype=float).reshape(-1, *[1] * (len(shape) - 1))

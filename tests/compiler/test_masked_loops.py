@@ -17,7 +17,7 @@ MASKED = {
     "between": (lambda xp, x, at, a, b: xp.where((at >= a) & (at < b), x, 0).sum(), 2),
     "closed": (lambda xp, x, at, a, b: xp.where((a < at + 2) & (at - 1 <= b), x, 0).sum(), 2),
     "outside": (lambda xp, x, at, a, b: xp.where((at < a) | (at > b), -xp.inf, x).max(), 2),
-    "one": (lambda xp, x, at, a, b: xp.where(at == a, x, 1).prod(), 2),
+    "one": (lambda xp, x, at, a, b: xp.where(at == a, x, xp.inf).min(), 2),
     "both": (lambda xp, x, at, a, b: (xp.where(at < b, x, 0) * xp.where(at < a, x, 0)).sum(), 0),
     "either": (lambda xp, x, at, a, b: xp.where((at < a) | (at > b), x, 0).sum(), 0),
     "no identity": (lambda xp, x, at, a, b: xp.where(at < a, x, 1).sum(), 0),

@@ -65,6 +65,8 @@ from functrans.lowering.scalar import Element, Expr, Pair, constant, part_dtype,
 STORE_COST = 3
 #: What it costs in an array of more than so many bytes: in the outer caches, and in main memory.
 FAR_STORE_COSTS = {2**17: 8, 2**21: 48}
+#: What a stored truth value costs to read: it is loaded, widened and compared.
+MASK_LOAD_COST = 3
 #: What one more loop nest costs, in instructions.
 NEST_COST = 100
 #: How many instructions may be written out again, to avoid storing a value.
@@ -314,7 +316,8 @@ class _Fusion:
             _answer(request, element(position))
 
     def is_worth_storing(self, var: Var, plan: Map) -> bool:
-        requests, size, weight = self.requests[var], var.type.size, self.weights[var] - 1
+        load = MASK_LOAD_COST if var.dtype == bool else 1
+        requests, size, weight = self.requests[var], var.type.size, self.weights[var] - load
         if weight <= 0 or (not plan.cost and len(requests) <= REPEATED_CODE):
             return False
         if (len(requests) - 16) * weight > REPEATED_CODE or any(n.is_full for n, _ in requests):
