@@ -30,7 +30,7 @@ from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value, type_of
 from functrans.debug.extras import from_extra
-from functrans.primitives.calls.remote_sum import Rewrite, SumOver, rewritten
+from functrans.primitives.host.remote_sum import Rewrite, SumOver, rewritten
 
 __all__ = ["sum_over"]
 

@@ -34,7 +34,8 @@ _HOMES = """
 """
 #: Modules that kept their names, by their old package and their new one.
 _REGROUPED = {
-    ("primitives", "primitives.calls"): "callbacks custom foreign implicit",
+    ("primitives", "primitives.calls"): "custom implicit",
+    ("primitives", "primitives.host"): "callbacks foreign",
     ("primitives", "primitives.movement"): "indexing layout windows",
     ("primitives", "primitives.ordering"): "searching sorting",
     ("primitives", "primitives.pointwise"): (

@@ -17,7 +17,7 @@ from functrans.core.errors import StructureError, describe
 from functrans.core.interpret import merge, partition
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.calls.callbacks import (
+from functrans.primitives.host.callbacks import (
     VMAP_METHODS,
     DebugCallback,
     PureCallback,

@@ -17,8 +17,8 @@ from functrans.api.staging import ShapeDtypeStruct, Subject, results, strong
 from functrans.core.errors import describe
 from functrans.core.tree import Tree
 from functrans.core.types import Value
-from functrans.primitives.calls.callbacks import declared_types
-from functrans.primitives.calls.foreign import Foreign
+from functrans.primitives.host.callbacks import declared_types
+from functrans.primitives.host.foreign import Foreign
 
 _ENTRY = types.int32(types.CPointer(types.voidptr), types.CPointer(types.int64))
 

@@ -23,7 +23,7 @@ from functrans.core.trace import adopt
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value, is_inexact, type_of
 from functrans.flatten_util import ravel_pytree
-from functrans.primitives.calls.callbacks import PureCallback
+from functrans.primitives.host.callbacks import PureCallback
 from functrans.scipy.constraints import curvature, differentiated, flat_bounds, limits, sorted_out
 from functrans.transforms.primitives.elementwise import convert
 

@@ -16,12 +16,12 @@ from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import Flags, Value, Values, is_inexact, type_of
 from functrans.primitives.calls.composite import Checkpoint, Composite
 from functrans.primitives.calls.implicit import Implicit
-from functrans.primitives.calls.remote_sum import SumOver
 from functrans.primitives.control import reach
 from functrans.primitives.control.branches import Cond, switch
 from functrans.primitives.control.lanes import Lanes
 from functrans.primitives.control.loops import While, repeat
 from functrans.primitives.control.scan import Scan
+from functrans.primitives.host.remote_sum import SumOver
 from functrans.series.bases import Basis, Series, added, scan
 from functrans.series.nesting import by_nesting
 from functrans.series.recurrences import NoRecurrence, System

@@ -1,1 +1,1 @@
-"""Primitives that hold a function: a jaxpr, a rule in Python, or native code of the user's."""
+"""Primitives that hold a function: a jaxpr, or a rule in Python."""

@@ -22,7 +22,7 @@ from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.types import ArrayType, Value, Values, type_of
 from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.plans import Blocks, Operand, Plan, Routine
-from functrans.primitives.calls.callbacks import in_python
+from functrans.primitives.host.callbacks import in_python
 from functrans.primitives.pointwise.arithmetic import difference
 from functrans.primitives.sparse.pattern import Pattern
 from functrans.primitives.sparse.products import batch_stacks, joined_stacks, product

@@ -25,9 +25,9 @@ from functrans.core.types import ArrayType, Value, is_inexact, type_of
 from functrans.lowering.emitter import Emitter, Pointer, Stack
 from functrans.lowering.plans import Operand, Plan, Routine
 from functrans.lowering.scalar import INDEX
-from functrans.primitives.calls.callbacks import Callback
 from functrans.primitives.calls.checks import Check
 from functrans.primitives.calls.custom import CustomCall
+from functrans.primitives.host.callbacks import Callback
 from functrans.primitives.kernels.launched import Launched
 from functrans.primitives.linalg.fortran import Fortran
 from functrans.primitives.linalg.matrices import Stacked

@@ -15,10 +15,10 @@ from functrans.core.interpret import cut, stage
 from functrans.core.types import ArrayType, Value, Values
 from functrans.interop.jax.translation import RULES, call, rule
 from functrans.interop.jax.values import Unsupported, holds_keys, type_of, unpacked
-from functrans.primitives.calls.callbacks import Callback, DebugCallback
 from functrans.primitives.control.branches import switch
 from functrans.primitives.control.loops import repeat
 from functrans.primitives.control.scan import Scan, row_of
+from functrans.primitives.host.callbacks import Callback, DebugCallback
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import reshape
 

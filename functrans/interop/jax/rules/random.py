@@ -16,7 +16,7 @@ from functrans.core.types import Shape, Value
 from functrans.interop.jax import private
 from functrans.interop.jax.translation import plain, rule, through_jax
 from functrans.interop.jax.values import Unsupported, halves, joined, packed, type_of, unpacked
-from functrans.primitives.calls.callbacks import Callback
+from functrans.primitives.host.callbacks import Callback
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise.threefry import BLOCK, WORD, Threefry
 from functrans.transforms.primitives.elementwise import convert

@@ -3,7 +3,7 @@ import numpy as np
 import functrans.numpy as jnp
 from functrans.core.interpret import run, stage
 from functrans.core.types import type_of
-from functrans.primitives.calls.remote_sum import SumOver, rewritten
+from functrans.primitives.host.remote_sum import SumOver, rewritten
 from tests.primitives.cases import Case, real
 
 TERMS = [lambda xs: [jnp.sin(xs[0]) * xs[1]], lambda xs: [xs[0] ** 2 + jnp.exp(xs[1])]]

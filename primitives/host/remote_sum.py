@@ -20,8 +20,8 @@ from functrans.core.jaxpr import Var
 from functrans.core.primitive import Linear, Mapped
 from functrans.core.trace import adopt, eagerly
 from functrans.core.types import ArrayType, Value, Values, type_of
-from functrans.primitives.calls.callbacks import Callback
 from functrans.primitives.control.reach import is_mapped
+from functrans.primitives.host.callbacks import Callback
 from functrans.transforms.batching import batch_function
 from functrans.transforms.forward import jvp
 from functrans.transforms.primitives import masks

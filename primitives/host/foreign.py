@@ -11,7 +11,7 @@ import numpy as np
 from functrans.core.types import type_of
 from functrans.lowering.emitter import Emitter, Pointer
 from functrans.lowering.plans import Operand, Plan, Routine
-from functrans.primitives.calls.callbacks import Opaque
+from functrans.primitives.host.callbacks import Opaque
 
 #: Its real cost is unknown. This much lets other threads run, and keeps Ctrl-C prompt in a loop.
 _WORK = 10_000
