@@ -1,8 +1,8 @@
 """Composable `grad`, `vmap` and `jit` for NumPy programs, compiled to native CPU code.
 
 What is public is what the `__all__` of this module and of the modules that it names export.
-`api`, `compiler`, `core`, `lowering`, `primitives`, `special` and `transforms` are internal, as
-are the modules inside `numpy` and `lax` that their packages do not export.
+`api`, `compiler`, `core`, `lowering`, `moved`, `primitives`, `series`, `special` and `transforms`
+are internal, as are the modules inside a package that it does not export.
 """
 
 import importlib
