@@ -15,6 +15,7 @@ nav:
       - control-flow.md
       - sparse.md
       - recipes.md
+      - jax-programs.md
       - from-jax.md
       - interop.md
       - export.md
