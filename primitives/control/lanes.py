@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -38,6 +39,15 @@ LIGHT_STEP = 32
 _inside: ContextVar[bool] = ContextVar("inside_lanes", default=False)
 
 
+@contextmanager
+def _as_a_whole() -> Iterator[None]:
+    token = _inside.set(True)
+    try:
+        yield
+    finally:
+        _inside.reset(token)
+
+
 def _updates_in_place(loop: Loop) -> bool:
     return any(is_large(loop.body.outvars[output]) for output in reuses(loop.body))
 
@@ -56,7 +66,8 @@ def batch_loop(loop: Loop, size: int, operands: Values) -> list[Value]:
         return loop.batch_whole(size, *operands)
     mapped = reach.is_mapped(operands)
     examples = [Var(type_of(x)) for x in operands]
-    varies = Reached(reach.mapped_flags(stage(loop, *examples)[0].jaxpr, mapped))
+    with _as_a_whole():
+        varies = Reached(reach.mapped_flags(stage(loop, *examples)[0].jaxpr, mapped))
     # Each chunk would repeat the work that the examples share.
     if any(
         type_.size > 64 and not flag
@@ -87,11 +98,8 @@ class Lanes(Primitive):
         return [y.with_shape((self.size,) * flag + y.shape) for y, flag in results]
 
     def _batched(self, size: int, operands: Values) -> list[Value]:
-        token = _inside.set(True)
-        try:
+        with _as_a_whole():
             return self.loop.batch_whole(size, *self.mapped.marked(operands))
-        finally:
-            _inside.reset(token)
 
     def whole(self, *operands: Value) -> list[Value]:
         return self.varies.with_batch(self._batched(self.size, operands), self.size)
@@ -127,7 +135,7 @@ class Lanes(Primitive):
     def expand(self, *operands: Value) -> list[Value]:
         if is_repeated() and _updates_in_place(self.loop):
             # Chunks start from copies, which would be made at every step of the loop around it.
-            return self._whole(*operands)
+            return self.whole(*operands)
         state = max((var.type.size for var in self.loop.body.outvars), default=0)
         most = SMALL_CHUNK if state <= SMALL_EXAMPLE else LARGE_CHUNK
         most = 1 if _is_bookkeeping(self.loop) else most

@@ -8,6 +8,7 @@ becomes, if `n - k` is in range at the first step and at the last,
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -46,6 +47,9 @@ class InRange(Primitive):
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         return x
 
+    def batch(self, size: int, x: Value) -> Value:
+        return self(x.value)
+
     def lower(self, x: Operand) -> Plan:
         return Map(lambda at: Expr(IN_RANGE, (x[at],), x.dtype))
 
@@ -63,22 +67,23 @@ def without_checks(
     slopes = _slopes(
         jaxpr, dict.fromkeys(jaxpr.invars[: len(fixed)], 0), dict(zip(carries, strides))
     )
-    needs: list[tuple[Var, range]] = []
+    needs: dict[Var, list[range]] = defaultdict(list)
     eqns = [new for eqn in jaxpr.eqns for new in _unchecked(eqn, makers, slopes, needs)]
-    if not any(slopes[var] for var, _ in needs):
+    if not any(slopes[var] for var in needs):
         return None
     if (later := _later_steps(test, consts, start, strides)) is None:
         return None
 
-    indices = prune(Jaxpr(jaxpr.invars, jaxpr.eqns, [var for var, _ in needs]), effects=False)[0]
+    indices = prune(Jaxpr(jaxpr.invars, jaxpr.eqns, [*needs]), effects=False)[0]
     end = [x + convert(later * n, x.dtype) if n else x for x, n in zip(start, strides)]
     firsts, lasts = (
         [convert(x, INDEX) for x in inline(indices, [*fixed, *xs])] for xs in (start, end)
     )
     tests = [later >= 0, later < _MOST_STEPS]
-    for (var, allowed), first, last in zip(needs, firsts, lasts):
-        tests += [(allowed.start <= x) & (x < allowed.stop) for x in (first, last)]
-        tests.append(last - first == later * slopes[var])
+    for (var, ranges), first, last in zip(needs.items(), firsts, lasts):
+        low, high = max(r.start for r in ranges), min(r.stop for r in ranges)
+        tests += [(low <= x) & (x < high) for x in (first, last)]
+        tests += [last - first == later * slopes[var]] if slopes[var] else []
     unchecked = prune(Jaxpr(jaxpr.invars, eqns, jaxpr.outvars))[0]
     return ClosedJaxpr(unchecked, body.consts), reduce(operator.and_, tests)
 
@@ -144,18 +149,18 @@ def _unchecked(
     eqn: Equation,
     makers: dict[Var, Equation],
     slopes: dict[Var, int],
-    needs: list[tuple[Var, range]],
+    needs: dict[Var, list[range]],
 ) -> Iterator[Equation]:
     """What stands for `eqn`, given the ranges that it adds to `needs`."""
     primitive, invars = eqn.primitive, list(eqn.invars)
     if isinstance(primitive, Check) and invars[0] in slopes:
-        needs.append((invars[0], primitive.allowed))
+        needs[invars[0]].append(primitive.allowed)
         return
     if isinstance(primitive, Gather | Scatter):
         positions = range(len(invars) - len(primitive.axes), len(invars))
         for _, _, last, position in primitive.moves(invars[0].shape, positions):
             if (start := _unwrapped(invars[position], makers)) in slopes and not start.shape:
-                needs.append((start, range(last + 1)))
+                needs[start].append(range(last + 1))
                 invars[position] = Var(start.type)
                 yield Equation(InRange(), (start,), (invars[position],), eqn.source)
     yield eqn._replace(invars=tuple(invars))

@@ -216,5 +216,8 @@ def test_every_primitive_has_a_case():
     reached.add(Collective)  # It lasts only until its vmap ends, and has tests of its own.
     reached.add(InRange)  # Only a loop inside another expands to it: see test_unchecked.py.
     reached |= {Vanishing, vanishing}  # Taylor mode reads it, and leaves it in no jaxpr.
-    missing = sorted(name for key, name in declared_primitives().items() if key not in reached)
+    # These are held to the eager call and to XLA, in test_repeats.py and tests/jax.
+    apart = ("functrans.api.eager.", "functrans.interop.jax.")
+    names = (name for key, name in declared_primitives().items() if key not in reached)
+    missing = sorted(name for name in names if not name.startswith(apart))
     assert not missing, "no case in tests/primitives/cases reaches:\n" + "\n".join(missing)

@@ -112,7 +112,8 @@ def test_work_and_code_grow_in_step_with_the_program(program, x):
         return np.array([pstats.Stats(profile).total_calls, len(text)])
 
     cost(8)
-    assert (cost(320) < 5 * cost(80)).all()
+    # A shorter program would fit in one nest, which stores nothing.
+    assert (cost(1280) < 5 * cost(320)).all()
 
 
 @isolated
