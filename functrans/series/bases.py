@@ -99,7 +99,7 @@ class Basis:
         return Series(value, tuple(zero(n) if t is None else t for t, n in zip(terms, self.sizes)))
 
     def at_once(
-        self, advance: Callable[[Turn], None], given: Mapping[Hashable, Terms], wanted: Sequence
+        self, advance: Callable[[Turn], None], given: Mapping[Any, Terms], wanted: Sequence
     ) -> list[Terms]:
         """Term by term, with a stack as one term. `advance` adds to the `Turn` that it is given."""
         turns: list[Turn] = []

@@ -14,6 +14,7 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
+from functrans.compiler.schedule import passes
 from tests.checks import close, same
 from tests.trust.isolation import isolated
 
@@ -105,7 +106,10 @@ def wide(steps):
         (wide, np.ones(7)),
     ],
 )
-def test_work_and_code_grow_in_step_with_the_program(program, x):
+def test_work_and_code_grow_in_step_with_the_program(program, x, monkeypatch):
+    # The verifier compares every pair of live buffers.
+    monkeypatch.setattr(passes, "observers", [])
+
     def cost(steps):
         with cProfile.Profile() as profile:
             text = ft.jit(ft.grad(program(steps))).lower(x).as_text()
