@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -117,7 +117,8 @@ class Basis:
 
         for position, degree in enumerate(self.degrees):
             terms = {key: x[position] for key, x in given.items()}
-            advance(turn := Turn(degree, terms, convolve, so_far, itemgetter(position)))
+            turn = Turn(degree, terms, convolve, so_far, itemgetter(position))
+            advance(turn)
             turns.append(turn)
         return [tuple(turn.terms[key] for turn in turns) for key in wanted]
 
