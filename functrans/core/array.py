@@ -21,7 +21,7 @@ from functrans.core.tracer import (
     Tracer,
     defers,
 )
-from functrans.core.types import DTYPES, WEAK_DTYPES, Value, supported_dtype
+from functrans.core.types import DTYPES, LONG_SUM, WEAK_DTYPES, Value, supported_dtype
 
 
 class _CountsTracers(type):
@@ -230,6 +230,10 @@ def _method(name: str) -> Callable[..., Any]:
         needs_ours = kwargs.keys() & _OUR_KEYWORDS or _holds_tracer([*args, *kwargs.values()])
         needs_ours = needs_ours or kwargs.get("mode") in _OUR_MODES
         needs_ours = needs_ours or (frozen and name == "sort")
+        if name in _SUMS and self.size > LONG_SUM and self.dtype.char in "fF":
+            # NumPy would add in float32. Its callers, and `out`, expect that.
+            has_out = len(args) > 2 or kwargs.get("out") is not None
+            needs_ours = needs_ours or (frozen and not has_out and not caller_writes())
         if plain is None or needs_ours:
             return METHODS[name](self, *args, **kwargs)
         result = plain(np.asarray(self), *args, **kwargs)
@@ -248,6 +252,7 @@ _OUR_MODES = ("drop", "fill", "promise_in_bounds")
 #: JAX's default for these is None, which NumPy refuses, or reads as "nowhere".
 _NONE_IS_UNSET = {"initial", "keepdims", "mode", "out_sharding", "where"}
 _REDUCTIONS = {"all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "std", "sum", "var"}
+_SUMS = {"cumsum", "mean", "std", "sum", "var"}
 _PLAIN = (np.ndarray, Array)
 _METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj
 conjugate cumprod cumsum dot flatten max mean min nonzero prod ptp ravel repeat reshape round

@@ -24,6 +24,8 @@ _NAMES = (
 )
 #: Maps each dtype to one object, since NumPy has equal dtypes that are distinct ("l" and "q").
 DTYPES: dict[np.dtype, np.dtype] = {np.dtype(name): np.dtype(name) for name in _NAMES.split()}
+#: A float32 sum of more terms than this accumulates in float64.
+LONG_SUM = 1024
 
 
 class Shaped(Protocol):

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
-from functrans.core.types import ArrayType, Shape, Value
+from functrans.core.types import LONG_SUM, ArrayType, Shape, Value
 from functrans.lowering.plans import COMBINERS, Operand, Plan, reduction
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.reshaping import reshape, reshape_masked, with_rank
@@ -18,7 +18,8 @@ from functrans.transforms.primitives.reshaping import reshape, reshape_masked, w
 
 def accumulator(dtype: np.dtype, terms: int) -> np.dtype:
     """The dtype to add so many `terms` in. A long float32 total rounds off what it gains."""
-    return np.promote_types(dtype, np.float64) if terms > 1024 and dtype.char in "fF" else dtype
+    is_long = terms > LONG_SUM and dtype.char in "fF"
+    return np.promote_types(dtype, np.float64) if is_long else dtype
 
 
 def sum_to(cotangent: Value, shape: Shape) -> Value:
