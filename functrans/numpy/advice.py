@@ -33,6 +33,8 @@ _PACKAGES = {
     "matplotlib": "Return the array from the transformed function, and plot it outside.",
     "scipy.sparse": "SciPy's sparse matrices do not take traced values. Convert one with "
     "functrans.sparse.from_scipy, or make one with functrans.sparse.from_triplets.",
+    "numpy.ma.": "A masked array cannot hold traced values. Write masked.filled(0), or pass the "
+    "mask to jnp.where.",
     "numpy.polynomial": "Write jnp.polyval(coefficients[::-1], x).",
 }
 _LIBRARIES = ("functrans", "numpy", "scipy", "pandas", "matplotlib")
@@ -68,6 +70,12 @@ def _exports(module: str, name: str) -> list[str]:
     return dir(getattr(sys.modules[module], name))
 
 
+def _known_as(owner: object, module: str) -> str:
+    """An object such as `np.r_` goes by its name in the module, and any other by its class."""
+    members = getattr(sys.modules.get(module), "__dict__", {})
+    return next((name for name, x in members.items() if x is owner), type(owner).__name__)
+
+
 def advise(x: Tracer, error: type[errors.ConcretizationTypeError]) -> str:
     if frame := _library_call():
         module, name = _module(frame), frame.f_code.co_name
@@ -79,7 +87,7 @@ def advise(x: Tracer, error: type[errors.ConcretizationTypeError]) -> str:
         if "self" in frame.f_locals:
             owner = frame.f_locals["self"]
             # SciPy's distributions are objects of one class, which know their names.
-            known_as = getattr(getattr(owner, "dist", owner), "name", type(owner).__name__)
+            known_as = getattr(getattr(owner, "dist", owner), "name", _known_as(owner, public))
             is_call = name.startswith("__") or name == "wrapped"  # As under SCIPY_ARRAY_API=1.
             name = known_as if is_call else f"{known_as}.{name}"
             name = name.replace("_gen.", ".")

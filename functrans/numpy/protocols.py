@@ -103,8 +103,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[
 
 def _apply_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if (ours := _ufunc_counterpart(ufunc)) is None:
-        # SciPy's `zeta` is a function in front of two private ufuncs.
-        name = "zeta" if ufunc.__name__ in ("_zeta", "_riemann_zeta") else ufunc.__name__
+        # SciPy's `zeta` and `lambertw` are functions in front of private ufuncs.
+        name = ufunc.__name__.removeprefix("_riemann").removeprefix("_")
         path = f"{_home(ufunc)}.{name}".lstrip(".")
         return _on_plain_values(path, getattr(ufunc, method), args, kwargs)
     if kwargs.get("where") is True:
