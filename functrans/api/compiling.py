@@ -25,7 +25,7 @@ from functrans.api.staging import (
     strong,
 )
 from functrans.api.transformed import Wrapper
-from functrans.compiler.program import Program, explain_nans
+from functrans.compiler.program import Program, explain_nans, without_collections
 from functrans.compiler.runtime import native
 from functrans.compiler.runtime.builtin import call_with
 from functrans.compiler.schedule.printing import format_block
@@ -214,7 +214,8 @@ class Compiled(Wrapper):
                 return call_with_replaced(subject.function, args, kwargs, replaced)
 
             explain = lambda position: f"the argument {names()[position]} of {subject}{_ADVICE}"
-            staged = subject.stage(call, operands, explain=explain, compiling=True)
+            with without_collections():
+                staged = subject.stage(call, operands, explain=explain, compiling=True)
             found = _Specialization(staged, [*map(is_weak, operands)])
             # What closed over another transform's tracers is good for this call alone.
             if Tracer not in map(type, staged.consts):

@@ -5,7 +5,7 @@ import os
 import pkgutil
 import threading
 from functools import cache
-from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,11 @@ def _fingerprint() -> str:
     folders = Path(__file__).parent, Path(maths.__file__).parent
     sources = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     sources += [Path(str(module.__file__)) for module in (instructions, ir, scalar)]
+    # `importlib.metadata` would take longer to import than a kernel takes to load.
+    packages = filter(None, map(find_spec, ("numba", "llvmlite")))
+    sources += [Path(str(package.origin)).with_name("_version.py") for package in packages]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    machine = native.host(), os.environ.get("NUMBA_CPU_NAME")
-    return f"{digest} {version('numba')} {version('llvmlite')} {machine}"
+    return f"{digest} {native.host()} {os.environ.get('NUMBA_CPU_NAME')}"
 
 
 def source(target: native.Target, factory: str, *arguments: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Callable
 
 from functrans.compiler.emit.addressing import MARGIN
@@ -9,10 +10,23 @@ from functrans.compiler.emit.ir import Function, Module
 
 #: The largest arena that is kept for the next call.
 KEPT_BYTES = 2**28
+#: From this size on Linux is asked for huge pages, as NumPy asks for its arrays.
+HUGE_BYTES = 2**22
 
 
 def define_kept(module: Module) -> None:
     module.definitions.append("@arena = internal global ptr null")
+
+
+def _ask_for_huge_pages(f: Function, memory: str, size: str) -> None:
+    """Small pages take longer to map than a program's first run does."""
+    page = mmap.PAGESIZE
+    with f.when(f.let(f"icmp sge i64 {size}, {HUGE_BYTES}")):
+        start = f.call(
+            "llvm.ptrmask.p0.i64", "ptr", f"ptr {f.offset(memory, page)}", f"i64 -{page}"
+        )
+        length = f.let(f"sub i64 {size}, {page}")
+        f.call("madvise", "i32", f"ptr {start}", f"i64 {length}", f"i32 {mmap.MADV_HUGEPAGE}")
 
 
 def take(f: Function, size: str, out_of_memory: Callable[[], None]) -> tuple[str, str]:
@@ -32,6 +46,8 @@ def take(f: Function, size: str, out_of_memory: Callable[[], None]) -> tuple[str
             fresh = f.call("python:PyMem_RawMalloc", "ptr", f"i64 {total}")
             with f.when(f.let(f"icmp eq ptr {fresh}, null")):
                 out_of_memory()
+            if hasattr(mmap, "MADV_HUGEPAGE"):
+                _ask_for_huge_pages(f, fresh, size)
             f.do(f"store i64 {size}, ptr {fresh}")
             f.do(f"store ptr {fresh}, ptr {slot}")
     memory = f.let(f"load ptr, ptr {slot}")

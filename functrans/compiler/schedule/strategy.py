@@ -149,8 +149,14 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
 
 @lru_cache(maxsize=1024)
 def _cheapest(profile: _Profile) -> Strategy:
-    priced = [(_cycles(profile, candidate), candidate) for candidate in _candidates(profile)]
-    cycles, best = min(priced, key=lambda pair: _overall(profile, *pair))
+    # Cache misses take longest to price, and only add, so a candidate may be out without them.
+    bounded = [(_cycles(profile, candidate), candidate) for candidate in _candidates(profile)]
+    least, cycles, best = math.inf, 0.0, bounded[0][1]
+    for bound, candidate in sorted(bounded, key=operator.itemgetter(0)):
+        if _overall(profile, bound, candidate) < least:
+            total = bound + _traffic(profile, candidate)
+            if (price := _overall(profile, total, candidate)) < least:
+                least, cycles, best = price, total, candidate
     return best._replace(work=cycles / CYCLES_PER_NANOSECOND)
 
 
@@ -208,15 +214,23 @@ def _candidates(profile: _Profile) -> Iterator[Strategy]:
                 yield Strategy(order, vector, min(lanes, extents[vector]), jammed, copies)
 
 
+def _reached(profile: _Profile, strategy: Strategy) -> list[int]:
+    """How often the code outside all loops runs, then that inside each, from the outermost."""
+    trips = [-(-profile.extents[loop] // strategy.step(loop)) for loop in strategy.order]
+    return list(itertools.accumulate(trips, operator.mul, initial=1))
+
+
 def _cycles(profile: _Profile, strategy: Strategy) -> float:
+    """Apart from cache misses."""
     order, vector, lanes, jammed, copies, _ = strategy
     registers = -(-lanes // profile.register_lanes)
-    trips = [-(-profile.extents[loop] // strategy.step(loop)) for loop in order]
-    reached = list(itertools.accumulate(trips, lambda a, b: a * b, initial=1))
+    reached = _reached(profile, strategy)
 
     def runs(loops: int) -> int:
         """How often something runs that is hoisted as far as it can be."""
-        depth = max((d + 1 for d, loop in enumerate(order) if loops >> loop & 1), default=0)
+        depth = len(order)
+        while depth and not loops >> order[depth - 1] & 1:
+            depth -= 1
         return reached[depth] * (copies if jammed is not None and loops >> jammed & 1 else 1)
 
     arithmetic = sum(
@@ -249,10 +263,10 @@ def _cycles(profile: _Profile, strategy: Strategy) -> float:
             edges += times * registers if kind == "reduce" and strides[order[-1]] else 0
             latency = latency if strides[order[-1]] else max(latency, 4.0 * reached[-1])
     busy = max(arithmetic, moves) + 0.3 * min(arithmetic, moves) + 0.5 * reached[-1]
-    return max(busy, latency) + edges + _traffic(profile, strategy, reached)
+    return max(busy, latency) + edges
 
 
-def _traffic(profile: _Profile, strategy: Strategy, reached: list[int]) -> float:
+def _traffic(profile: _Profile, strategy: Strategy) -> float:
     """The cycles spent on cache misses."""
     counts = [strategy.step(loop) for loop in range(len(profile.extents))]
     # For the innermost loop, the two innermost and so on: the lines touched, and their price.
@@ -260,7 +274,7 @@ def _traffic(profile: _Profile, strategy: Strategy, reached: list[int]) -> float
     for loop in reversed(strategy.order):
         counts[loop] = profile.extents[loop]
         footprints.append(_lines(profile.streams, tuple(counts)))
-    cycles = 0.0
+    cycles, reached = 0.0, _reached(profile, strategy)
     for capacity, price in CACHES:
         if footprints[-1][0] * LINE > capacity:
             depth = next(d for d, (lines, _) in enumerate(footprints) if lines * LINE > capacity)
