@@ -21,6 +21,14 @@ def test_each_low_derivative_of_tanh_is_one_pass(order):
     assert len(program(ft.vmap(f), array(1000)).block.steps) == 1
 
 
+@pytest.mark.parametrize("shape", [(8,), (2, 3), (4, 4)])
+def test_costly_maths_on_a_tiny_array_is_one_vector_loop(shape):
+    f, x = lambda x: jnp.exp(jnp.sin(x.T)).sum(0) + 1, np.random.default_rng(0).normal(size=shape)
+    maths = [n for nest in nests(program(f, x).block) for n in nest.nodes if n.op == "maths"]
+    assert len(maths) == 2
+    np.testing.assert_allclose(ft.jit(f)(x), np.exp(np.sin(x.T)).sum(0) + 1)
+
+
 def test_pairwise_terms_never_reach_memory():
     def energy(x):
         r2 = jnp.sum((x[:, None] - x[None]) ** 2, -1) + jnp.eye(len(x))

@@ -69,6 +69,8 @@ FAR_STORE_COSTS = {2**17: 8, 2**21: 48}
 MASK_LOAD_COST = 3
 #: What one more loop nest costs, in instructions.
 NEST_COST = 100
+#: From this cost on, a formula of more than so many elements gets a loop, however short its axes.
+HEAVY_COST, FEWEST_LANES = 16, 4
 #: How many instructions may be written out again, to avoid storing a value.
 REPEATED_CODE = 200
 #: How many steps back a result looks for loops to share, and how many sinks may share them.
@@ -246,10 +248,19 @@ class _Fusion:
                 blank.info = Access(self.buffer(var), offset)
 
     def nest_for(
-        self, shape: Shape, before: int, *, flat: bool = False, alone: bool = False
+        self,
+        shape: Shape,
+        before: int,
+        *,
+        flat: bool = False,
+        alone: bool = False,
+        whole: bool = False,
     ) -> tuple[Nest, list[Position]]:
-        """Loops over `shape` that run before the step `before`, and the points of one iteration."""
-        axes = _loop_axes(shape, flat)
+        """Loops over `shape` that run before the step `before`, and the points of one iteration.
+
+        With `whole`, even short axes get loops.
+        """
+        axes = [k for k, n in enumerate(shape) if n > 1] if whole else _loop_axes(shape, flat)
         extents = tuple(shape[axis] for axis in axes)
         recent = () if alone else self.steps[max(before + 1, len(self.steps) - REACH) :]
         for nest in reversed(recent):
@@ -329,6 +340,13 @@ class _Fusion:
         store = max(far, default=STORE_COST)
         return extra * weight > store * size + NEST_COST
 
+    def wants_lanes(self, var: Var, plan: Map) -> bool:
+        """Whether a tiny array takes so long, one element at a time, that vectors repay a store."""
+        if plan.cost < HEAVY_COST or _loop_axes(var.shape, False):
+            return False
+        singly = {position for nest, position in self.requests[var] if not nest.counters}
+        return (var.type.size if var in self.needed else len(singly)) > FEWEST_LANES
+
     def place_formula(self, eqn: Equation, plan: Map) -> None:
         (var,), before = eqn.outvars, self.needed.get(eqn.outvars[0], -1)
         # A small read of an array that is then updated goes first, so the update can be in place.
@@ -336,13 +354,15 @@ class _Fusion:
             if source in self.overwritten and 2 * var.type.size <= source.type.size:
                 before = max(before, self.overwritten[source])
                 self.stored(var, before)
-        if var not in self.needed and not self.is_worth_storing(var, plan):
+        whole = self.wants_lanes(var, plan)
+        if not (whole or var in self.needed or self.is_worth_storing(var, plan)):
             self.inline(var, plan.element, plan.cost)
             return
         first, requests = self.first_reader(var), self.requests[var]
-        points = self.points_in_reader(var, first) if first > before else None
+        points = self.points_in_reader(var, first) if first > before and not whole else None
         if points is None:
-            _, points = self.nest_for(var.shape, first, flat=var not in self.rearranged)
+            flat = var not in self.rearranged
+            _, points = self.nest_for(var.shape, first, flat=flat, whole=whole)
         self.reader.code += plan.cost * len(points)
         if len(points) > 1:
             self.choose_layout(var)
