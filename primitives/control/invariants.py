@@ -13,8 +13,9 @@ from functrans.core.primitive import Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value, Values
 from functrans.primitives.movement.counting import Iota
+from functrans.primitives.products.contraction import Contract
 from functrans.transforms.primitives.broadcasting import Broadcasting
-from functrans.transforms.primitives.reshaping import Broadcast, Reshape
+from functrans.transforms.primitives.reshaping import Broadcast, Reshape, transpose
 
 #: The longest chain of equations that counts as a pattern.
 _DEPTH = 6
@@ -52,6 +53,19 @@ def with_patterns_inside(jaxpr: Jaxpr, operands: Values) -> Jaxpr:
     return Jaxpr(invars, [*eqns, *jaxpr.eqns], jaxpr.outvars) if eqns else jaxpr
 
 
+def _laid_out(eqn: Equation, fixed: dict[Var, Value]) -> Equation:
+    """`eqn`, reading a thin matrix by columns if that is among the `fixed`, which gain the copy."""
+    if type(eqn.primitive) is Contract:
+        position, turned = eqn.primitive.by_columns(*(v.type for v in eqn.invars)) or (0, None)
+        if turned and (old := eqn.invars[position]) in fixed:
+            new = Var(old.type.with_shape(old.shape[::-1]))
+            fixed[new] = transpose(fixed[old], (1, 0))
+            return eqn._replace(
+                primitive=turned, invars=tuple(new if v is old else v for v in eqn.invars)
+            )
+    return eqn
+
+
 def hoisted(closed: ClosedJaxpr, consts: Values) -> Callable[..., list[Value]]:
     """Compute now what depends only on `consts`, and return the rest as a function."""
     jaxpr, fixed = closed.jaxpr, [*closed.consts, *consts]
@@ -73,5 +87,6 @@ def hoisted(closed: ClosedJaxpr, consts: Values) -> Callable[..., list[Value]]:
             patterns.update(eqn.outvars if variables <= patterns else ())
     repeated = {var for eqn in inside for var in eqn.outvars}
     moved = {var: x for var, x in outside.items() if var not in repeated}
+    inside = [_laid_out(eqn, moved) for eqn in inside]
     rest = Jaxpr([*moved, *jaxpr.invars[len(fixed) :]], inside, jaxpr.outvars)
     return lambda *carries: inline(rest, [*moved.values(), *carries])

@@ -29,6 +29,8 @@ Labels: TypeAlias = tuple[int, ...]
 BLAS_PRODUCTS = 2**28
 #: A matrix of more bytes than this does not stay in the first cache, and is read in panels.
 PANELLED_BYTES = 2**15
+#: A matrix is thin if its rows are shorter than this, and it has this many times more of them.
+THIN, TALL = 16, 8
 
 
 def contract(
@@ -161,6 +163,21 @@ class Contract(Primitive):
         stored = Stored()(transpose(z, map(labels.index, turned)))
         return contract(*other, stored, turned, self.out)
 
+    def by_columns(self, x: ArrayType, y: ArrayType) -> tuple[int, Contract] | None:
+        """For a thin matrix and a vector: which is the matrix, and the product of its transpose.
+
+        Its rows fill few lanes, so a loop that reads it at every step had better turn it first.
+        """
+        if {x.ndim, y.ndim} != {1, 2}:
+            return None
+        position = int(y.ndim == 2)
+        rows, width = (x, y)[position].shape
+        if not 1 < width < THIN or rows < TALL * max(width, TALL):
+            return None
+        labels = [self.left, self.right]
+        labels[position] = labels[position][::-1]
+        return position, Panelled(labels[0], labels[1], self.out)
+
     def _in_panels(
         self, x: Value, left: Labels, y: Value, right: Labels, along: int, width: int
     ) -> Value:
@@ -214,7 +231,7 @@ class Contract(Primitive):
 
 
 class Panelled(Contract):
-    """A contraction whose second operand is already laid out for the compiler."""
+    """A contraction whose operands are already laid out for the compiler."""
 
     expand, simplify = Primitive.expand, Primitive.simplify  # type: ignore[assignment]
 

@@ -52,6 +52,17 @@ def test_invariants_are_hoisted():
     assert not any(node.op == "maths" for nest in nests(body) for node in nest.nodes)
 
 
+def test_a_thin_matrix_is_turned_once_before_the_loop():
+    def descend(a, w):
+        return lax.fori_loop(0, 2, lambda _, w: w - jnp.tanh(a @ w) @ a, w)
+
+    a, w = np.random.default_rng(0).normal(size=(200, 5)), np.ones(5)
+    (body,) = bodies(program(descend, a, w).block)
+    assert [b.type.shape for b in body.inputs if b.type.ndim == 2] == [(5, 200)]
+    step = lambda w: w - np.tanh(a @ w) @ a
+    np.testing.assert_allclose(ft.jit(descend)(a, w), step(step(w)))
+
+
 def test_invariant_residuals_are_not_stacked():
     def loss(w, x):
         return rollout(lambda c: jnp.tanh(jnp.sin(w) @ c), 200)(x)
