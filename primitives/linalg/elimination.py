@@ -74,10 +74,13 @@ class RowOrder(Stacked):
 
     def compute(self, pivots: Value) -> Value:
         *stack, count = pivots.shape
-        rows = broadcast_to(Iota(self.size, np.dtype(float))(), (*stack, self.size))
         # LAPACK trusts the pivots, and these may be the user's.
-        pivots = minimum(maximum(pivots, INT.type(0)), INT.type(self.size - 1)) + 1
-        arguments = (1, update(rows), self.size, 1, count, read(pivots), -1 if self.inverse else 1)
+        pivots = minimum(maximum(pivots, INT.type(0)), INT.type(self.size - 1))
+        if self.size <= unrolled.TINY:
+            return unrolled.row_order(pivots, self.size, self.inverse)
+        rows = broadcast_to(Iota(self.size, np.dtype(float))(), (*stack, self.size))
+        direction = -1 if self.inverse else 1
+        arguments = (1, update(rows), self.size, 1, count, read(pivots + 1), direction)
         return convert(fortran.call("lapack.laswp", tuple(stack), *arguments)[0], INDEX)
 
 

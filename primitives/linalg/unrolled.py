@@ -13,6 +13,7 @@ import numpy as np
 
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
+from functrans.lowering.scalar import INDEX
 from functrans.primitives.linalg.fortran import INT
 from functrans.primitives.linalg.matrices import conj, real, triangle
 from functrans.primitives.movement.layout import Concatenate
@@ -24,9 +25,11 @@ from functrans.transforms.primitives.reshaping import broadcast_to, reshape, zer
 
 Entries: TypeAlias = list[list[Value]]
 
+TINY = 4
+
 
 def is_tiny(a: Value) -> bool:
-    return max(a.shape[-2:]) <= 4
+    return max(a.shape[-2:]) <= TINY
 
 
 def select(condition: Value, yes: Value, no: Value) -> Value:
@@ -111,6 +114,16 @@ def _exchanged(rows: list[Value], pivots: Value, undo: bool) -> list[Value]:
     for k in range(len(rows) - 1)[:: -1 if undo else 1]:
         _exchange(rows, k, pivots[..., k : k + 1, None])
     return rows
+
+
+def row_order(pivots: Value, size: int, inverse: bool) -> Value:
+    *stack, count = pivots.shape
+    places = [broadcast_to(INDEX.type(row), (*stack, 1)) for row in range(size)]
+    # Following each row back through the exchanges finds where it came from.
+    for k in range(count)[:: 1 if inverse else -1]:
+        pivot = convert(pivots[..., k : k + 1], INDEX)
+        places = [select(x == k, pivot, select(x == pivot, INDEX.type(k), x)) for x in places]
+    return joined(places, -1)
 
 
 def _transposed(a: Entries) -> Entries:
