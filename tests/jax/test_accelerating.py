@@ -15,6 +15,7 @@ from jax.experimental import io_callback
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
+from functrans.compiler.schedule import passes
 from functrans.errors import FallbackWarning
 from functrans.interop import accelerate_jax, jax_jit
 from functrans.interop.jax import report
@@ -46,6 +47,14 @@ def test_jitting_a_function_again_compiles_nothing():
     f = lambda x: x + 1
     assert jax_jit(f)(X).tolist() == jax_jit(f)(X).tolist() == jax.jit(f)(X).tolist()
     assert len(compiled()) == 1
+
+
+def test_a_program_that_is_traced_again_is_planned_once_and_has_its_own_constants(monkeypatch):
+    planned = []
+    monkeypatch.setattr(passes, "observers", [lambda name, _: planned.append(name)])
+    functions = [jax_jit(partial(jnp.subtract, X * k + 0.125)) for k in (2, 5)]
+    assert [f(X).tolist() for f in functions] == [[0.125, 1.125, 2.125], [0.125, 4.125, 8.125]]
+    assert planned.count("fusion") == 1
 
 
 def test_outer_transforms_trace_through_it_and_are_compiled():

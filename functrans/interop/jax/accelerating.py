@@ -14,7 +14,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Self
@@ -27,13 +27,16 @@ from jax.interpreters import mlir
 
 from functrans.compiler.program import Program, without_collections
 from functrans.compiler.runtime import xla
+from functrans.compiler.runtime.builtin import clean
 from functrans.compiler.runtime.locks import once
 from functrans.compiler.runtime.xla_header import Header
+from functrans.core.jaxpr import Jaxpr
 from functrans.errors import FallbackWarning
 from functrans.interop.jax import private, report
 from functrans.interop.jax.rules import translate
 from functrans.interop.jax.translation import holds
 from functrans.interop.jax.values import Unsupported
+from functrans.primitives.host.callbacks import Callback
 
 _xla_jit = jax.jit
 _accelerations: list[Acceleration] = []
@@ -175,6 +178,17 @@ def _register_handler() -> None:
     mlir.register_lowering(_call, _lower_call, cacheable=False)
 
 
+#: Libraries often trace the same program again, as each `MCMC.run` does. Only IR is kept here.
+_recent_program = lru_cache(maxsize=8)(Program)
+
+
+def _program(jaxpr: Jaxpr, consts: int) -> Program:
+    """`jaxpr`, taking its constants after its arguments, so that it does not hold them."""
+    jaxpr = Jaxpr([*jaxpr.invars[consts:], *jaxpr.invars[:consts]], jaxpr.eqns, jaxpr.outvars)
+    holds_functions = jaxpr.contains(lambda primitive: isinstance(primitive, Callback))
+    return Program(jaxpr) if holds_functions else _recent_program(jaxpr)
+
+
 @without_collections()
 def _compiled(lowering: private.Lowering) -> ClosedJaxpr:
     if tuple(lowering.platforms) != ("cpu",):
@@ -184,8 +198,9 @@ def _compiled(lowering: private.Lowering) -> ClosedJaxpr:
     closed = translate(lowering.jaxpr)
     if lowering.devices > 1:
         raise Unsupported(f"sharding over {lowering.devices} devices")
-    program = Program(*closed)
-    call = xla.Call(program.library(), program.listing, program.block, program.consts)
+    program = _program(closed.jaxpr, len(closed.consts))
+    consts = [*map(clean, closed.consts), *program.consts]
+    call = xla.Call(program.library(), program.listing, program.block, consts)
     _register_handler()
     return private.as_one_equation(lowering.jaxpr, _call, call=call)
 
