@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax.experimental import io_callback
+from jax.experimental import io_callback, serialize_executable
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
@@ -47,6 +47,20 @@ def test_jitting_a_function_again_compiles_nothing():
     f = lambda x: x + 1
     assert jax_jit(f)(X).tolist() == jax_jit(f)(X).tolist() == jax.jit(f)(X).tolist()
     assert len(compiled()) == 1
+
+
+def test_equal_methods_share_a_program_which_outlives_the_first():
+    class Model:
+        def step(self, x):
+            return x + 2
+
+    model = Model()
+    first, second = jax_jit(model.step), jax_jit(model.step)
+    assert first(X).tolist() == second(X).tolist() == [2, 3, 4]
+    assert len(compiled()) == 1
+    del first
+    gc.collect()
+    assert second(1) == 3
 
 
 def test_a_program_that_is_traced_again_is_planned_once_and_has_its_own_constants(monkeypatch):
@@ -116,6 +130,8 @@ def test_a_librarys_own_primitive_needs_no_rule():
     twice = Primitive("twice")
     twice.def_abstract_eval(lambda x: x)
     mlir.register_lowering(twice, mlir.lower_fun(lambda x: 2 * x, multiple_results=False))
+    # The rule for any platform serves where the CPU's own is beyond us.
+    mlir.register_lowering(twice, lambda context, x: [mlir.hlo.add(x, x)], platform="cpu")
     assert jax_jit(twice.bind)(X).tolist() == [0, 2, 4]
 
 
@@ -131,6 +147,14 @@ def test_what_cannot_be_compiled_runs_on_xla_with_one_warning():
         assert f(X).tolist() == f.lower(X).compile()(X).tolist() == [0, 0.5, 1]
     assert len(caught) == 1
     assert "XLA" in report.table().splitlines()[1]
+
+
+def test_the_warning_quotes_the_users_line_and_not_the_librarys():
+    library = {"jnp": jnp}
+    source = "def narrow(x): return x.astype(jnp.float16)"
+    exec(compile(source, "/site-packages/library.py", "exec"), library)
+    with pytest.warns(FallbackWarning, match=r'library\["narrow"\]'):
+        jax_jit(lambda x: library["narrow"](x))(X)
 
 
 def test_strict_raises_instead():
@@ -162,6 +186,20 @@ def test_a_program_is_freed_with_its_function(monkeypatch):
     # XLA lets go of Python's objects at its next call.
     gc.collect(), jax.block_until_ready(jnp.asarray(X) + 1), gc.collect()
     assert not calls
+
+
+def test_a_callback_is_freed_with_its_function():
+    callback = lambda x: x
+    f, reference = jax_jit(partial(jax.pure_callback, callback, X)), weakref.ref(callback)
+    assert f(X).tolist() == [0, 1, 2]
+    del f, callback
+    gc.collect(), jax.block_until_ready(jnp.asarray(X) + 1), gc.collect()
+    assert reference() is None
+
+
+def test_an_executable_refuses_to_leave_the_process():
+    with pytest.raises(TypeError, match=r"jax\.export"):
+        serialize_executable.serialize(jax_jit(scaled).lower(X).compile())
 
 
 def test_threads_may_share_a_function():

@@ -64,7 +64,7 @@ def test_every_primitive_has_a_rule_or_a_reason():
         primitive.name
         for primitive in public
         if primitive.name not in RULES
-        and not private.lowered_function(private.cpu_lowering(primitive))
+        and not any(map(private.lowered_function, private.cpu_lowerings(primitive)))
     }
     assert len(public) > 150
     assert lacking == set(WITHOUT_A_RULE)

@@ -40,6 +40,7 @@ from functrans.primitives.host.callbacks import Callback
 
 _xla_jit = jax.jit
 _accelerations: list[Acceleration] = []
+private.hide_frames(str(Path(__file__).parent))
 
 
 class _Ours(str):
@@ -72,33 +73,30 @@ def _holding(function: Callable[..., Any]) -> _StandIn:
     return _StandIn(lambda: function)
 
 
-_stand_ins: dict[int, _StandIn] = {}
+_stand_ins: WeakKeyDictionary[Callable[..., Any], _StandIn] = WeakKeyDictionary()
 
 
 def _stand_in(function: Callable[..., Any]) -> _StandIn:
-    """The same one for as long as `function` lives, so that jitting it again compiles nothing."""
-    key = id(function)
-    if key not in _stand_ins:
-        try:
-            reference = weakref.ref(function, partial(_stand_ins.pop, key))
-        except TypeError:
-            return _holding(function)
-        _stand_ins[key] = _StandIn(reference)
-    return _stand_ins[key]
+    """Equal functions share one, as they share JAX's caches, so jitting again compiles nothing."""
+    try:
+        return _stand_ins.setdefault(function, _StandIn(weakref.ref(function)))
+    except TypeError:
+        return _holding(function)
 
 
 def jit(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     if not callable(function) or inspect.isgeneratorfunction(function):
         return _xla_jit(function, **options)  # which refuses it
     _intercept()
-    jitted = _xla_jit(_stand_in(function), **options)
+    stand_in = _stand_in(function)
+    # The stand-in does not keep its function alive, so the jitted one must.
+    called, jitted = stand_in.__wrapped__, _xla_jit(stand_in, **options)
     for name, value in getattr(function, "__dict__", {}).items():
         vars(jitted).setdefault(name, value)
     for name in ("__module__", "__qualname__", "__doc__", "__annotations__"):
         if hasattr(function, name):
             setattr(jitted, name, getattr(function, name))
-    # This is the reference that keeps the function alive.
-    jitted.__name__, jitted.__wrapped__ = str(jitted.__name__), function
+    jitted.__name__, jitted.__wrapped__, jitted._called = str(jitted.__name__), function, called
     return jitted
 
 
@@ -142,9 +140,7 @@ def _libraries_of_jax() -> list[str]:
     found = set()
     for name, module in [*sys.modules.items()]:
         package, members = name.partition(".")[0], getattr(module, "__dict__", {})
-        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(
-            str(members.get("__file__")).split("/")
-        )
+        is_installed = private.is_installed(str(members.get("__file__")))
         if is_installed and package not in ("jax", "jaxlib", "functrans", "__main__"):
             modules = (x for x in [*members.values()] if type(x) is ModuleType)
             if any(x is jax or x is jax.numpy for x in modules) or members.get("jit") is _xla_jit:

@@ -6,10 +6,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import jax
-from jax._src import core, source_info_util
+from jax._src import callback, core, source_info_util, traceback_util
 from jax._src.interpreters import mlir, pxla
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive
 
@@ -69,13 +69,25 @@ def as_one_equation(closed: ClosedJaxpr, primitive: Primitive, **params: Any) ->
     return ClosedJaxpr(jaxpr.replace(constvars=[], eqns=[eqn], outvars=outvars), [])
 
 
+class _Keepalive:
+    """Passes for a host callback, which is never called."""
+
+    def __init__(self, owner: object) -> None:
+        self.owner = owner
+
+    def __call__(self) -> None: ...
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("what functrans compiled runs only in this process: use jax.export instead")
+
+
 def lower_to_ffi(
     target: str, context: Any, operands: Sequence[Any], owner: object, **attributes: Any
 ) -> Sequence[Any]:
     """An FFI call, with the tokens of ordered effects last. The executable keeps `owner` alive."""
     module = context.module_context
     # JAX's keepalives belong to a Python object, which the C++ dispatcher's cache can outlive.
-    module.add_host_callback(lambda: owner)
+    module.add_host_callback(_Keepalive(owner))
     effects, count = context.tokens_in.effects(), len(context.avals_out)
     tokens = [abstract_token] * len(effects)
     with_tokens = context.replace(
@@ -89,15 +101,10 @@ def lower_to_ffi(
     return [*results][:count]
 
 
-def cpu_lowering(primitive: Primitive) -> Callable[..., Any] | None:
-    entry = mlir._platform_specific_lowerings["cpu"].get(primitive) or mlir._lowerings.get(
-        primitive
-    )
-    return entry.rule if entry else None
-
-
-def cpu_primitives() -> set[Primitive]:
-    return {*mlir._platform_specific_lowerings["cpu"], *mlir._lowerings}
+def cpu_lowerings(primitive: Primitive) -> list[Callable[..., Any]]:
+    """The CPU's own rule, then the one for any platform."""
+    tables = mlir._platform_specific_lowerings["cpu"], mlir._lowerings
+    return [table[primitive].rule for table in tables if primitive in table]
 
 
 _LOWER_FUN = mlir.lower_fun(abs).__code__
@@ -113,13 +120,34 @@ def lowered_function(rule: Any) -> Callable[..., Any] | None:
     return inspect.getclosurevars(rule).nonlocals["fun"]
 
 
+def callback_implementation(primitive: Primitive) -> Callable[..., Any]:
+    """What XLA would call. For these two, the primitive's `impl` would compile a program first."""
+    direct = {
+        callback.pure_callback_p: callback.pure_callback_impl,
+        callback.io_callback_p: callback.io_callback_impl,
+    }
+    return direct.get(primitive, primitive.impl)
+
+
 def key_implementation(dtype: Any) -> Any:
     """It has a `name`, a `key_shape`, and the functions `seed`, `split` and so on."""
     return dtype._impl
 
 
+def hide_frames(path: str) -> None:
+    """Leave a file or a folder out of the tracebacks and the source lines that JAX shows."""
+    source_info_util.register_exclusion(path)
+    traceback_util.register_exclusion(path)
+
+
+def is_installed(path: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.split("/"))
+
+
 def users_source(eqn: JaxprEqn) -> Source | None:
+    """The innermost line that is no library's, or else the innermost that is not JAX's."""
     if not eqn.source_info.traceback:
         return None
     frames = zip(*eqn.source_info.traceback.raw_frames())
-    return next((f for f in frames if source_info_util.is_user_filename(f[0].co_filename)), None)
+    outside = [f for f in frames if source_info_util.is_user_filename(f[0].co_filename)]
+    return min(outside, key=lambda frame: is_installed(frame[0].co_filename), default=None)

@@ -87,7 +87,7 @@ def _apply(eqn: core.JaxprEqn, operands: Values) -> list[Value]:
 
 
 def _blamed(error: Exception, eqn: core.JaxprEqn) -> Unsupported:
-    """`error`, with the innermost primitive and the innermost line that is not JAX's."""
+    """`error`, with the innermost primitive and the user's line."""
     error = Unsupported.caused_by(error)
     if not error.is_named:
         name = eqn.primitive.name
@@ -117,14 +117,14 @@ def jaxpr_of(function: Callable[..., Any], avals: Sequence[Any]) -> core.ClosedJ
 
 def _by_lowering(eqn: core.JaxprEqn, *operands: Value, **params: Any) -> Any:
     """Libraries' own primitives are lowered as JAX functions, or just hand on their operands."""
-    lowering = private.cpu_lowering(eqn.primitive)
-    if function := private.lowered_function(lowering):
+    lowerings = private.cpu_lowerings(eqn.primitive)
+    if function := next(filter(None, map(private.lowered_function, lowerings)), None):
         return through_jax(function, eqn, *operands, **params)
     marks = {object(): x for x in operands}
     # Any rule that does more than that trips over a context of None.
     with suppress(Exception):
-        if lowering and not eqn.effects:
-            return [marks[mark] for mark in lowering(None, *marks, **params)]
+        if lowerings and not eqn.effects:
+            return [marks[mark] for mark in lowerings[0](None, *marks, **params)]
     raise Unsupported(params.get("target_name", ""))
 
 

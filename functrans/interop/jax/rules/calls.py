@@ -13,6 +13,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn
 from functrans import lax
 from functrans.core.interpret import cut, stage
 from functrans.core.types import ArrayType, Value, Values
+from functrans.interop.jax import private
 from functrans.interop.jax.translation import RULES, call, rule
 from functrans.interop.jax.values import Unsupported, holds_keys, type_of, unpacked
 from functrans.primitives.control.branches import switch
@@ -108,7 +109,8 @@ def _call_back(eqn: JaxprEqn, types: Sequence[ArrayType], *arrays: np.ndarray) -
         np.zeros(x.shape, aval.dtype) if aval.dtype == jax.dtypes.float0 else np.asarray(x)
         for x, aval in zip(arrays, avals)
     ]
-    results = [*map(np.asarray, eqn.primitive.impl(*given, **eqn.params) or ())]
+    call_back = private.callback_implementation(eqn.primitive)
+    results = [*map(np.asarray, call_back(*given, **eqn.params) or ())]
     if len(results) != len(types):
         raise RuntimeError(
             f"Mismatched number of outputs from callback. Expected: {len(types)}, "
