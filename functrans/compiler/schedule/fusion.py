@@ -64,7 +64,7 @@ from functrans.lowering.scalar import Element, Expr, Pair, constant, part_dtype,
 #: What a stored element costs, in instructions, if the array stays in the nearest caches.
 STORE_COST = 3
 #: What it costs in an array of more than so many bytes: in the outer caches, and in main memory.
-FAR_STORE_COSTS = {2**17: 8, 2**21: 48}
+FAR_STORE_COSTS = {2**17: 8, 2**21: 16, 2**24: 48}
 #: What a stored truth value costs to read: it is loaded, widened and compared.
 MASK_LOAD_COST = 3
 #: What one more loop nest costs, in instructions.
