@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from functrans.api.staging import ShapeDtypeStruct, stage_abstractly, strong
 from functrans.compiler.program import Program
 from functrans.compiler.runtime.builtin import call_with
-from functrans.compiler.schedule.steps import Block, Call, Copy, Loop, Nest, Step, Switch
+from functrans.compiler.schedule.steps import Block, Call, Copy, Loop, Nest, Parts, Step, Switch
 from functrans.core.source import line_of
 
 #: A profile repeats the function for about this long, but no more than so many times.
@@ -80,6 +80,8 @@ def _describe(step: Step) -> str:
             return f"clear {cleared.type}"
         case Call():
             return ", ".join(eqn.primitive.name for eqn in step.equations.values())
+        case Parts():
+            return f"{step.count} parts, threaded"
     return "loop" if isinstance(step, Loop) else "branch"
 
 

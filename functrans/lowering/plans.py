@@ -118,6 +118,9 @@ class Routine:
     reuses: Mapping[int, int] = field(default_factory=dict)
     #: What each result reads, as blocks or as a plan of the same result. By default, everything.
     reads: Blocks | Plan = Blocks()
+    #: If every array has so many independent rows, the routine for one of n equal parts of them.
+    rows: int = 1
+    for_part: Callable[[int], Routine] | None = None
 
 
 @dataclass(frozen=True)

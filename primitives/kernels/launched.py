@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from functrans.compiler.runtime.shared import launch
@@ -27,11 +30,21 @@ class Launched(Primitive):
         return launch(self.kernel(*map(type_of, operands)), operands, result)
 
     def lower(self, *operands: Operand) -> Plan:
-        kernel = self.kernel(*map(type_of, operands))
+        types, reads = [*map(type_of, operands)], self.reads(*operands)
+        routine = replace(self._routine(types), reads=reads)
+        if not isinstance(reads, Blocks) or reads.shared or reads.outer == 1:
+            return routine
+        # The first axis is one of the outer ones.
+        part = lambda n: self._routine(
+            [x.with_shape((x.shape[0] // n, *x.shape[1:])) for x in types]
+        )
+        return replace(routine, rows=types[0].shape[0], for_part=part)
+
+    def _routine(self, types: Sequence[ArrayType]) -> Routine:
+        kernel = self.kernel(*types)
 
         def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
             emitter.launch(kernel, inputs + outputs)
 
         scratch = ArrayType((kernel.scratch_bytes,), np.dtype(np.uint8))
-        work = sum(task.work for task in kernel.tasks)
-        return Routine(emit, work, [scratch], reads=self.reads(*operands))
+        return Routine(emit, sum(task.work for task in kernel.tasks), [scratch])

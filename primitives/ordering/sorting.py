@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from functrans.core.primitive import Mapped
 from functrans.core.types import ArrayType, Value
+from functrans.lowering.plans import Blocks, Operand
 from functrans.lowering.scalar import INDEX
 from functrans.lowering.tasks import Launch
 from functrans.primitives import kernels
@@ -22,8 +24,13 @@ _SORTED_ROW = 16
 _SELECTED_RANKS = 6
 
 
+class _ByRows(Launched):
+    def reads(self, x: Operand) -> Blocks:
+        return Blocks(math.prod(x.shape[:-1]))
+
+
 @dataclass(frozen=True)
-class Sort(Launched):
+class Sort(_ByRows):
     descending: bool
 
     def result_type(self, x: ArrayType) -> ArrayType:
@@ -41,7 +48,7 @@ class Sort(Launched):
 
 
 @dataclass(frozen=True)
-class Argsort(Launched):
+class Argsort(_ByRows):
     descending: bool
 
     def result_type(self, x: ArrayType) -> ArrayType:

@@ -9,7 +9,7 @@ import numpy as np
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.compiler.schedule import strategy
+from functrans.compiler.schedule import strategy, tiling
 from tests.from_c import call_from_c
 from tests.fuzz.programs import NAMESPACE, random_program
 
@@ -59,14 +59,21 @@ def mapped_widely(f):
 
 
 def unusual_strategies(random):
-    """Any candidate must be right, not only the cheapest, and so must threads on small loops."""
+    """Any candidate must be right, not only the cheapest, and so must the smallest tiles."""
     picks = np.random.default_rng(random.randrange(2**16))
 
     def any_candidate(profile):
         candidates = list(strategy._candidates(profile))
         return candidates[picks.integers(len(candidates))]._replace(work=picks.choice([1, 1e6]))
 
-    return [mock.patch.object(strategy, "_cheapest", any_candidate)]
+    def any_tiles(rows):
+        return random.choice([None, *(n for n in range(2, rows.count) if rows.count % n == 0)])
+
+    return [
+        mock.patch.object(strategy, "_cheapest", any_candidate),
+        mock.patch.object(tiling._Rows, "tiles", any_tiles),
+        mock.patch.multiple(tiling, FEWEST_ROWS=2, FEWEST_TILES=2, LARGE_BYTES=0),
+    ]
 
 
 def check_one(random, report=lambda text: None, *, from_c=False):

@@ -72,9 +72,10 @@ def parts_task(module: Module, parts: Parts, callee: str) -> str:
     f, count = Function(module), len(parts.buffers)
     *arrays, arena = read_words(f, count)
     status, detail = (f.offset("%words", count + k, "i64") for k in (0, 1))
+    # Pieces that run in turn use the first one's arena, which stays in cache.
+    own = f.offset(arena, "%begin", f"[{parts.body.arena_bytes} x i8]")
     with f.count("%begin", "%end") as piece:
         first, last = f.part(piece, parts.pieces, parts.count)
-        own = f.offset(arena, piece, f"[{parts.body.arena_bytes} x i8]")
         with f.count(first, last) as part:
             strides = (f"[{stride} x i8]" for _, stride in parts.arrays)
             words = write_words(f, [*map(f.offset, arrays, [part] * count, strides), own], [0])

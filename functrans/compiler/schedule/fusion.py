@@ -17,10 +17,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence, Set
 
-import numpy as np
-
 from functrans.compiler.schedule.steps import (
-    MAX_PIECES,
     Access,
     Block,
     Buffer,
@@ -32,10 +29,11 @@ from functrans.compiler.schedule.steps import (
     Sink,
     Step,
     Switch,
+    arena_for,
 )
 from functrans.core.in_place import reads_first, replaced_behind, viewed
 from functrans.core.jaxpr import Equation, Jaxpr, Var
-from functrans.core.types import ArrayType, Shape
+from functrans.core.types import Shape
 from functrans.lowering.index import (
     Affine,
     Counter,
@@ -75,8 +73,6 @@ HEAVY_COST, FEWEST_LANES = 16, 4
 REPEATED_CODE = 200
 #: How many steps back a result looks for loops to share, and how many sinks may share them.
 REACH, MAX_SINKS = 6, 32
-#: Each piece of a `Parts` has an arena. Beyond the fewest, together they take at most these bytes.
-FEWEST_PARTS, PARTS_BYTES = 32, 2**23
 
 
 class _Operand:
@@ -135,11 +131,6 @@ def _evaluations(nest: Nest, position: Position) -> int:
 
 def _has_room(nest: Nest) -> bool:
     return not (nest.alone or nest.is_full or (nest.counters and len(nest.sinks) >= MAX_SINKS))
-
-
-def _arena(blocks: Iterable[Block], copies: int = 1) -> Buffer:
-    size = copies * max(block.arena_bytes for block in blocks)
-    return Buffer(ArrayType((size,), np.dtype(np.uint8)))
 
 
 class _Fusion:
@@ -452,17 +443,14 @@ class _Fusion:
             test, body = self.schedule(plan.test), self.schedule(plan.body, reuses, is_body=True)
             carries = enumerate(body.outputs, len(inputs) - len(outputs))
             twins = {k: Buffer(out.type) for k, out in carries if out is not body.inputs[k]}
-            self.add(Loop(test, body, inputs, _arena([test, body]), twins, plan.is_hot))
+            self.add(Loop(test, body, inputs, arena_for([test, body]), twins, plan.is_hot))
         elif isinstance(plan, Spread):
-            body = self.schedule(plan.body)
-            affordable = max(PARTS_BYTES // max(body.arena_bytes, 1), FEWEST_PARTS)
-            pieces = min(plan.count, affordable, MAX_PIECES)
             cut = zip(inputs + outputs, [*plan.is_cut, *(True for _ in outputs)])
             arrays = [(buffer, flag * buffer.type.nbytes // plan.count) for buffer, flag in cut]
-            self.add(Parts(body, plan.count, pieces, arrays, _arena([body], pieces)))
+            self.add(Parts.of(self.schedule(plan.body), plan.count, arrays))
         else:
             cases = [self.schedule(case, plan.reuses) for case in plan.cases]
-            self.add(Switch(inputs[0], cases, inputs[1:], outputs, _arena(cases)))
+            self.add(Switch(inputs[0], cases, inputs[1:], outputs, arena_for(cases)))
         for operand, buffer in reused.items():
             self.start_as(buffer, eqn.invars[operand], number)
 

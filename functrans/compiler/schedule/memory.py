@@ -32,7 +32,7 @@ def plan(block: Block, reuses: Mapping[int, int], *, may_swap: bool) -> None:
         for output, buffer in enumerate(block.outputs)
     ]
     _deliver(block, targets, may_swap)
-    _allocate(block)
+    allocate(block)
 
 
 def lifetimes(steps: list[Step]) -> tuple[dict[Buffer, int], dict[Buffer, int]]:
@@ -101,7 +101,7 @@ def _in_step(step: Step, old: Buffer, new: Buffer) -> bool:
     return not step.counters or (len(written) == len(sinks) and read <= written)
 
 
-def _allocate(block: Block) -> None:
+def allocate(block: Block) -> None:
     """Give each buffer the lowest place that is free throughout its life."""
     first, last = lifetimes(block.steps)
     # What long straight-line code leaves for later cannot stay in registers anyway.

@@ -1,4 +1,4 @@
-"""From an expanded jaxpr to a finished block: fuse, choose loops and threads, plan memory."""
+"""From an expanded jaxpr to a finished block: fuse, tile, choose loops and threads, plan memory."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from functrans.compiler.schedule.strategy import (
     index_dependencies,
 )
 from functrans.compiler.schedule.threads import share_among_threads
+from functrans.compiler.schedule.tiling import tiled
 from functrans.core.jaxpr import Jaxpr
 from functrans.lowering.index import Affine, Counter
 from functrans.lowering.plans import Routine, identity
@@ -53,6 +54,7 @@ def schedule(
             step.runs = LOOP_RUNS if repeated else 1
             canonicalize(step)
     _report("canonical", block)
+    block.steps = tiled(block, partial(_all_planned, vector_bytes=vector_bytes, threaded=False))
     block.steps = _all_planned(block.steps, vector_bytes)
     _report("strategy", block)
     memory.plan(block, reuses, may_swap=is_body)
@@ -65,13 +67,13 @@ def _report(finished: str, block: Block) -> None:
         observer(finished, block)
 
 
-def _planned(nest: Nest, vector_bytes: int) -> list[Step]:
+def _planned(nest: Nest, vector_bytes: int, threaded: bool) -> list[Step]:
     """`nest` with a strategy, and any steps that the strategy needs before and after it."""
     if not nest.counters:
         return [nest]
     nest.strategy = choose(nest, vector_bytes)
     varies = dependencies(nest)
-    after = share_among_threads(nest, varies)
+    after = share_among_threads(nest, varies) if threaded else []
     unfinished = {
         sink.buffer: sink.combine
         for sink in nest.sinks
@@ -83,16 +85,14 @@ def _planned(nest: Nest, vector_bytes: int) -> list[Step]:
     before = [_filled(buffer, combine) for buffer, combine in unfinished.items()]
     for helper in (*before, *after):
         helper.equations = nest.equations
-        if isinstance(helper, Nest):
-            canonicalize(helper)
-    return [*_all_planned(before, vector_bytes), nest, *_all_planned(after, vector_bytes)]
+    return [*_all_planned(before, vector_bytes, threaded), nest, *_all_planned(after, vector_bytes)]
 
 
-def _all_planned(steps: Sequence[Step], vector_bytes: int) -> list[Step]:
+def _all_planned(steps: Sequence[Step], vector_bytes: int, threaded: bool = True) -> list[Step]:
     return [
         part
         for step in steps
-        for part in (_planned(step, vector_bytes) if isinstance(step, Nest) else [step])
+        for part in (_planned(step, vector_bytes, threaded) if isinstance(step, Nest) else [step])
     ]
 
 
@@ -110,7 +110,7 @@ def _filled(buffer: Buffer, combine: str) -> Step:
         return Call(clear, [], [buffer])
     (size,), dtype = buffer.reals
     value = constant(identity(combine, dtype), dtype)
-    if size <= 8:
-        return Nest((), sinks=[Sink(buffer, offset, value) for offset in range(size)])
     counter = Counter(size)
-    return Nest((counter,), sinks=[Sink(buffer, Affine({counter: 1}), value)])
+    loops, offsets = ((), range(size)) if size <= 8 else ((counter,), [Affine({counter: 1})])
+    canonicalize(nest := Nest(loops, sinks=[Sink(buffer, offset, value) for offset in offsets]))
+    return nest

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
 
 from functrans.core.jaxpr import Equation
 from functrans.core.types import ArrayType
@@ -23,6 +25,8 @@ SINK_CODE = 6
 #: The most pieces that work is cut into, and the most if each has sums of its own. Neither
 #: depends on the number of threads, so neither does the order in which a sum is taken.
 MAX_PIECES, MAX_PARTIALS = 1024, 32
+#: Each piece of a `Parts` has an arena. Beyond the fewest, together they take at most these bytes.
+FEWEST_PARTS, PARTS_BYTES = 64, 2**24
 
 
 @dataclass(eq=False)
@@ -202,6 +206,12 @@ class Parts(_Step):
     arrays: list[tuple[Buffer, int]]
     arena: Buffer
 
+    @classmethod
+    def of(cls, body: Block, count: int, arrays: list[tuple[Buffer, int]]) -> Parts:
+        affordable = max(PARTS_BYTES // max(body.arena_bytes, 1), FEWEST_PARTS)
+        pieces = min(count, affordable, MAX_PIECES)
+        return cls(body, count, pieces, arrays, arena_for([body], pieces))
+
     @property
     def buffers(self) -> list[Buffer]:
         return [*(buffer for buffer, _ in self.arrays), self.arena]
@@ -235,3 +245,8 @@ class Block:
             if isinstance(step, Loop | Switch):
                 for block in (step.test, step.body) if isinstance(step, Loop) else step.cases:
                     yield from block.walk()
+
+
+def arena_for(blocks: Iterable[Block], copies: int = 1) -> Buffer:
+    size = copies * max(block.arena_bytes for block in blocks)
+    return Buffer(ArrayType((size,), np.dtype(np.uint8)))

@@ -12,6 +12,7 @@ import collections
 from collections.abc import Sequence
 from itertools import takewhile
 
+from functrans.compiler.schedule.canonical import canonicalize
 from functrans.compiler.schedule.steps import (
     MAX_PARTIALS,
     MAX_PIECES,
@@ -77,6 +78,18 @@ def finest_cuts(nest: Nest, varies: dict[Expr, int]) -> list[int]:
     return [max(most_pieces(nest.extents[loop], strategy.step(loop)), 1) for loop in loops]
 
 
+def total_of(partial: Buffer, sink: Sink) -> Nest:
+    """The nest that combines the rows of `partial` into the buffer of `sink`."""
+    (size,), dtype = sink.buffer.reals
+    pieces, stride = partial.type.shape
+    piece, element = Counter(pieces), Counter(size)
+    offset = Affine({element: 1}) if size > 1 else 0
+    value = Expr("load", (), dtype, Access(partial, Affine({piece: stride}) + offset))
+    total = sink._replace(offset=offset, value=value)
+    canonicalize(nest := Nest((piece, element) if size > 1 else (piece,), sinks=[total]))
+    return nest
+
+
 def share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
     """Cut the outer loops into pieces. Returns the nests that add up the pieces' own results."""
     strategy = nest.strategy
@@ -100,15 +113,11 @@ def share_among_threads(nest: Nest, varies: dict[Expr, int]) -> list[Nest]:
     nest.cuts = (_power_of_two(pieces),)
     partials, totals = {}, []
     for buffer, sink in contested.items():
-        (size,), dtype = buffer.reals
+        dtype = buffer.reals.dtype
         # Whole cache lines, so that two threads never write to the same one.
         stride = -(-buffer.type.nbytes // 64) * 64 // dtype.itemsize
         partials[buffer] = Buffer(ArrayType((nest.pieces, stride), dtype))
-        piece, element = Counter(nest.pieces), Counter(size)
-        offset = Affine({element: 1}) if size > 1 else 0
-        value = Expr("load", (), dtype, Access(partials[buffer], Affine({piece: stride}) + offset))
-        total = sink._replace(offset=offset, value=value)
-        totals.append(Nest((piece, element) if size > 1 else (piece,), sinks=[total]))
+        totals.append(total_of(partials[buffer], sink))
     nest.partials = tuple(partials.values())
     for position, sink in enumerate(nest.sinks):
         if sink.buffer in partials:
