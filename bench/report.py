@@ -39,6 +39,16 @@ def headline(runs: dict[str, Run]) -> str:
     )
 
 
+def accelerated(runs: dict[str, Run]) -> str:
+    (table,) = runs["jax_programs"].tables
+    ratios = table.figures(RUN_RATIO).values()
+    return (
+        f"On {len(ratios)} such programs it runs {table.mean(RUN_RATIO):.1f} times as fast as XLA "
+        f"in the geometric mean, from {min(ratios):.1f} to {max(ratios):.0f} times.\n"
+        f"First calls, with compiling, are {table.mean(FIRST_RATIO):.1f} times as fast.\n"
+    )
+
+
 def losses(runs: dict[str, Run]) -> str:
     found = sorted(
         (ratio, f"| {row} | {table.title}: {column} | {show(ratio)} |\n")
@@ -68,6 +78,7 @@ def pages(runs: dict[str, Run]) -> dict[Path, str]:
     """What each page should say."""
     sections = {
         "headline": headline(runs),
+        "accelerated": accelerated(runs),
         "losses": losses(runs),
         "machine": "".join(f"- {key}: {value}\n" for key, value in runs["compare"].machine.items()),
         "tables": "\n".join(tables(runs)),

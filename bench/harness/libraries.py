@@ -18,6 +18,7 @@ import numpy as np
 TITLES = {
     "functrans": "functrans",
     "jax": "JAX",
+    "accelerated": "JAX on functrans",
     "torch": "PyTorch",
     "autograd": "autograd",
     "numpy": "NumPy",
@@ -40,7 +41,7 @@ APPLIES = {
 
 
 def load(name: str) -> Any:
-    loaders = (_functrans, _jax, _torch, _autograd, _numpy)
+    loaders = (_functrans, _jax, _accelerated, _torch, _autograd, _numpy)
     return dict(zip(TITLES, loaders))[name]()
 
 
@@ -55,6 +56,12 @@ def _jax() -> Any:
 
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_enable_compilation_cache", False)
+    return jax
+
+
+def _accelerated() -> Any:
+    jax = _jax()
+    importlib.import_module("functrans.interop").accelerate_jax(strict=True)
     return jax
 
 

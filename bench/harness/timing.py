@@ -35,12 +35,14 @@ def median_seconds(call: Callable[[], object]) -> float:
     return statistics.median(samples)
 
 
-def require_agreement(got: Sequence[np.ndarray], want: Sequence[np.ndarray], who: str) -> None:
+def require_agreement(
+    got: Sequence[np.ndarray], want: Sequence[np.ndarray], who: str, relative: float = 1e-8
+) -> None:
     """Each leaf is held to its own scale, so that a large one cannot hide a wrong small one."""
     got_types, want_types = ([f"{x.dtype}{list(x.shape)}" for x in xs] for xs in (got, want))
     if got_types != want_types:
         raise ValueError(f"{who} gives {got_types}, not {want_types}")
     for index, (a, b) in enumerate(zip(got, want)):
-        tolerance = 1e-3 if b.dtype == np.float32 else 1e-8
+        tolerance = max(relative, 1e-3) if b.dtype == np.float32 else relative
         if not np.allclose(a, b, tolerance, tolerance * np.abs(b).max()):
             raise ValueError(f"{who} differs in leaf {index} by {np.abs(a - b).max():.3g}")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import multiprocessing
 import os
+import pkgutil
 import re
 import tempfile
 import time
@@ -124,6 +125,16 @@ def first_call(workload: Callable) -> FirstCall:
         _state.call = lambda: compiled(*args)
     _state.bytes = sum(leaf.nbytes for leaf in [*ft.tree_util.tree_leaves(args), *leaves])
     return FirstCall(elapsed, [np.array(leaf) for leaf in leaves])
+
+
+def first_call_as_written(case: str) -> FirstCall:
+    """The same for "module:function" of a program that imports JAX, and has its own `jit`s."""
+    jax, (function, args) = _state.ft, pkgutil.resolve_name(case)()
+    _state.call = lambda: jax.block_until_ready(function(*args))
+    start = time.perf_counter()
+    result = _state.call()
+    elapsed = time.perf_counter() - start
+    return FirstCall(elapsed, [np.array(leaf) for leaf in jax.tree.leaves(result)])
 
 
 def compile_only(workload: Callable) -> float:

@@ -29,11 +29,11 @@ def beside_jax(suite: str, prefixes: Sequence[str]) -> Iterator[Table]:
             with table.attempt(workload.__name__):
                 firsts = first_calls([ours, theirs], workload)
                 runs = take_turns([ours, theirs], TURNS)
-                table.rows[workload.__name__] = [*_cells(*runs, 1e6), *_cells(*firsts, 1e3)]
+                table.rows[workload.__name__] = [*cells(*runs, 1e6), *cells(*firsts, 1e3)]
     yield table
 
 
-def _cells(ours: float, theirs: float, unit: float) -> list[float]:
+def cells(ours: float, theirs: float, unit: float) -> list[float]:
     return [ours * unit, theirs * unit, theirs / ours]
 
 
