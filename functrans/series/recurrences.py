@@ -31,6 +31,7 @@ from functrans.primitives.calls.composite import Composite
 from functrans.primitives.calls.custom import CustomCall, CustomLinear
 from functrans.primitives.calls.staging import identity
 from functrans.primitives.control.reach import Reached, tangent_flags, unknown_flags
+from functrans.primitives.pointwise.arithmetic import SeriesOrder
 from functrans.series.bases import Basis, Series, Term, Terms, Turn, added
 from functrans.series.rewrites import Vanishing, rewritten
 from functrans.series.rules import Node, Rule, is_linear, one_equation, traced, value_of
@@ -147,10 +148,14 @@ class System:
                 return self._run(primitive.body, operands)
         elif primitive.jaxprs:
             return self._loop(primitive, operands, varied, tangents)
+        if type(primitive) is SeriesOrder:
+            return [primitive(*values) + self.basis.order]
         if type(primitive) is Vanishing:
             return [self._by_degree(_zero_below, *values[1:], operands[0], Node(values[0]))]
         if other := rewritten(primitive, self.basis, values, varied):
             (y,) = self._call(lambda *xs: [other(*xs)], operands)
+            if type(y) is not Node:
+                return [primitive(*values)]
             # Another formula would round the value in another way.
             return [self._copy(y, Node(primitive(*values), y.mask, y.is_tangent))]
         return self._derive(Rule(primitive, operands), any(tangents))

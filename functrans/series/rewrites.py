@@ -21,7 +21,7 @@ from functrans.lowering.scalar import INDEX, part_dtype
 from functrans.primitives.linalg import unrolled
 from functrans.primitives.linalg.determinants import Cofactors, Det, det, polynomial_det, slogdet
 from functrans.primitives.linalg.elimination import solve
-from functrans.primitives.linalg.matrices import adjoint, matmul
+from functrans.primitives.linalg.matrices import adjoint, matmul, total
 from functrans.primitives.linalg.spectral import Svd
 from functrans.primitives.ordering.factors import ScatterProduct
 from functrans.primitives.pointwise.arithmetic import IntegerPower, floor, stop_gradient
@@ -186,7 +186,7 @@ def _determinant(a: Value) -> Value:
     """Only the block of the larger singular values is inverted, so `a` may be singular."""
     if unrolled.is_tiny(a):
         return polynomial_det(a)
-    u, _, vh = Svd(vectors=True)(stop_gradient(a))
+    u, s, vh = Svd(vectors=True)(stop_gradient(a))
     turned = matmul(adjoint(u), a, adjoint(vh))
     large, small = slice(None, -4), slice(-4, None)
     block = turned[..., large, large]
@@ -194,7 +194,11 @@ def _determinant(a: Value) -> Value:
         turned[..., small, large], solve(block, turned[..., large, small])
     )
     sign, size = slogdet(block)
-    return det(matmul(u, vh)) * sign * convert(exp(size), a.dtype) * det(rest)
+    y = det(matmul(u, vh)) * sign * convert(exp(size), a.dtype) * det(rest)
+    # If that block is singular but for rounding, terms cancel past the count of the small values.
+    is_small = s * np.finfo(s.dtype).eps ** 0.5 < s[..., -5:-4]
+    lost = y * select(is_small[..., 0], y.dtype.type(0), y.dtype.type(np.nan))
+    return y + vanishing(lost, total(convert(is_small, s.dtype)) + 1)
 
 
 def _cofactors(a: Value) -> Value:

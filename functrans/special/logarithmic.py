@@ -5,15 +5,19 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Expr, maths
 from functrans.numpy.operands import Axes, inexact
 from functrans.primitives.pointwise import special
+from functrans.primitives.pointwise.elementary import Function
 from functrans.primitives.pointwise.saturating import logistic
-from functrans.primitives.pointwise.special import from_scipy, power_series, quotient
+from functrans.primitives.pointwise.special import UFUNCS, from_scipy, power_series, quotient
 from functrans.special import normalized
+from functrans.special.hypergeometric import hyp2f1
 from functrans.special.operands import Formula, apply, mended
 
 __all__ = [
@@ -84,6 +88,12 @@ def _spence_slope(t: Value, out: Value, x: Value) -> Value:
     return t * jnp.where(jnp.abs(1 - x) < 0.25, near, jnp.log(x) / (1 - x))
 
 
+class Spence(Function):
+    def derivatives(self, orders: np.ndarray, *operands: Value) -> tuple[Value, Value]:
+        """The slope's series ends too soon for high orders, and its quotient is unstable."""
+        return -orders, hyp2f1(orders, orders, orders + 1, 1 - operands[0]) / orders**2
+
+
 _logit = from_scipy("logit", lambda t, out, p: t / (p * (1 - p)), inlined=_logit_element, cost=60)
 _entr = from_scipy(
     "entr",
@@ -115,7 +125,7 @@ _boxcox1p = from_scipy(
 _exp1 = from_scipy("exp1", lambda t, out, x: t * (-jnp.exp(-x) / x), kinds="fc")
 _expi = from_scipy("expi", lambda t, out, x: t * (jnp.exp(x) / x), kinds="fc")
 _expn = from_scipy("expn", None, _expn_by_x)
-_spence = from_scipy("spence", _spence_slope)
+_spence = Spence(f"{UFUNCS}.spence", _spence_slope, kinds="f")
 
 logsumexp = normalized.logsumexp
 

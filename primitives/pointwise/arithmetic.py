@@ -17,6 +17,7 @@ from functrans.lowering import scalar
 from functrans.lowering.scalar import BOOL, Element, Expr, Pair, part_dtype
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import Elementwise, convert
+from functrans.transforms.primitives.reshaping import zeros
 
 
 def _is_one(x: Tracer) -> bool:
@@ -346,8 +347,18 @@ class StopGradient(Elementwise):
         return None
 
 
+class SeriesOrder(StopGradient):
+    """0, to which Taylor mode adds its order. An approximation asks it how long it must be."""
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return np.zeros_like(x)
+
+    def expand(self, x: Value) -> Value:
+        return zeros(x)
+
+
 negative, subtract, multiply, divide, direction = Neg(), Sub(), Mul(), Div(), Direction()
-absolute, stop_gradient = Abs(), StopGradient()
+absolute, stop_gradient, series_order = Abs(), StopGradient(), SeriesOrder()
 conj, imag, make_complex = Conj(), Imag(), Complex()
 
 maximum = Extremum(np.maximum, "biufc", _extremum(lambda x, y: y <= x, "max"))

@@ -123,6 +123,7 @@ class SparseSolve(_ByHandles):
     """The `x` with `a @ x == b`, or `a.T @ x == b`, from the entries, their handles and `b`."""
 
     transposed: bool = False
+    inverts = True
 
     def result_type(self, values: ArrayType, factors: ArrayType, b: ArrayType) -> ArrayType:
         count, length, _ = b.shape

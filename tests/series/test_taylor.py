@@ -11,7 +11,7 @@ import functrans as ft
 import functrans.numpy as jnp
 from functrans import extend, lax
 from functrans.errors import DifferentiationError
-from functrans.scipy import special
+from functrans.scipy import linalg, special
 
 both_forms = pytest.mark.parametrize("order", [5, 18], ids=["unrolled", "loops"])
 
@@ -64,6 +64,7 @@ AT_ZERO = {
     "whole power": (lambda x: (x + x * x) ** 2.0, [0, 0, 1, 2, 1]),
     "array of powers": (lambda x: jnp.sum(x ** np.arange(4.0)), [1, 1, 1, 1]),
     "power past the order": (lambda x: x**30.5, [0]),
+    "zero to a power": (lambda x: 0.0 ** (x + 1), [0]),
     "product": (lambda x: jnp.prod(x + np.array([0.0, 0, 2])), [0, 0, 2, 1]),
     "scattered product": (
         lambda x: (x + np.ones(2)).at[np.array([0, 0])].multiply(x * np.array([1, 2]))[0],
@@ -113,6 +114,33 @@ def test_coefficients_that_do_not_exist_are_not_finite(f, finite, order):
 def test_functions_whose_derivatives_are_all_new(ours, theirs):
     want = exact(theirs, 17, 0.3)
     np.testing.assert_allclose(interpreted(ours, 17, 0.3), want, rtol=1e-10, atol=1e-30)
+
+
+@pytest.mark.parametrize("form", ["value", "gradient"])
+def test_the_series_of_expm_outlasts_its_own_polynomial(form):
+    f = lambda x: linalg.expm(x * np.array([[1.0, 0], [1, 2]]))[1, 1]
+    got = interpreted(f, 40, 0.1) if form == "value" else interpreted(ft.grad(f), 40, 0.1) / 2
+    np.testing.assert_allclose(got, of_exp(2, 40, 0.1), rtol=1e-12)
+
+
+def test_the_dilogarithm():
+    got = interpreted(lambda x: special.spence(1 - x), 50, 0.0)
+    np.testing.assert_allclose(got[1:], np.arange(1.0, 51) ** -2, rtol=1e-13)
+
+
+def test_a_sparse_solve():
+    def f(x):
+        a = ft.sparse.from_triplets(jnp.stack([1 - x, -x, 1.0]), [0, 0, 1], [0, 1, 1], (2, 2))
+        return ft.sparse.solve(a, np.ones(2))[0]
+
+    np.testing.assert_allclose(interpreted(f, 30, 0.0), [1] + [2] * 30)
+
+
+def test_a_determinant_of_rank_one_is_right_or_nan():
+    u = np.random.default_rng(0).normal(size=7)
+    got = interpreted(lambda x: jnp.linalg.det(np.outer(u, u) + x * np.eye(7)), 8, 0.0)
+    np.testing.assert_allclose(got[:7], [0] * 6 + [u @ u], atol=1e-12)
+    assert np.isnan(got[7:]).all()
 
 
 def equations(jaxpr):

@@ -34,7 +34,7 @@ from functrans.primitives.linalg.matrices import (
 from functrans.primitives.linalg.schur import reordered, schur, sylvester
 from functrans.primitives.linalg.spectral import RESOLUTION
 from functrans.primitives.linalg.triangular import TriangularSolve
-from functrans.primitives.pointwise.arithmetic import stop_gradient
+from functrans.primitives.pointwise.arithmetic import series_order, stop_gradient
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
 
@@ -90,7 +90,9 @@ def expm(A: Any, *, upper_triangular: bool = False, max_squarings: int | None = 
     # Any more scaling could make entries underflow that matter.
     limit = (-info.minexp - info.nmant) // 2
     fits = needed <= (limit if max_squarings is None else min(limit, max_squarings + _UNCOUNTED))
-    squarings = only(fits, needed)
+    # The series may be short if it is raised to a power as high as the order of the derivatives.
+    order = series_order(real(total(a, 2)))
+    squarings = only(fits, needed) + only(order > 3, jnp.frexp(order)[1].astype(order.dtype))
     # A factor of NaN, unlike a NaN put in its place, reaches the derivatives too.
     scaled = jnp.multiply(a, as_matrix(valid(fits, jnp.exp2(-squarings))))
 

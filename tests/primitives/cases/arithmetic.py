@@ -48,5 +48,6 @@ CASES = [
     Case("convert", lambda x, n: (x.astype(complex) * n, x.astype(int)), real(3), integer(3)),
     Case("parts", parts, complex_(3, low=0.3)),
     Case("make_complex", lambda x, y: arithmetic.make_complex(x, y) ** 2, real(3), real(2, 1)),
+    Case("series_order", lambda x: x * (arithmetic.series_order(x) >= 0), real(3)),
     Case("stop_gradient", lambda x: x * lax.stop_gradient(jnp.floor(x)), real(3)),
 ]
