@@ -11,6 +11,7 @@ nav:
   - Manual:
       - index.md
       - transforms.md
+      - higher-derivatives.md
       - custom-derivatives.md
       - control-flow.md
       - sparse.md

@@ -1,5 +1,6 @@
 """Derivatives of any order, then a network trained by a compiled gradient of a gradient."""
 
+import math
 import sys
 import time
 from itertools import pairwise
@@ -29,6 +30,19 @@ def show_derivatives_of_tanh():
             with mpmath.workdps(60):
                 exact = float(mpmath.diff(mpmath.tanh, x, order))
             print(f"{x:5} {order:6} {derivative(x):24.15e} {exact:24.15e}")
+
+
+def show_order_one_hundred():
+    print("\nTaylor mode: the derivatives of tanh at 0.5, from one sweep.\n")
+    print(f"{'order':>12} {'functrans':>24} {'exact':>24}")
+    coefficients = ft.jit(ft.taylor(jnp.tanh, 100))(0.5)
+    for order in (10, 30, 100):
+        found = coefficients[order] * float(math.factorial(order))
+        with mpmath.workdps(60):
+            exact = float(mpmath.diff(mpmath.tanh, 0.5, order))
+        print(f"{order:12} {found:24.15e} {exact:24.15e}")
+        if not math.isclose(found, exact, rel_tol=1e-11):
+            sys.exit("They differ.")
 
 
 def initial_layers(rng):
@@ -84,6 +98,7 @@ def train(images, labels):
 
 def main():
     show_derivatives_of_tanh()
+    show_order_one_hundred()
 
     # Alpaydin and Kaynak's handwritten digits, from the UCI repository, as scikit-learn ships them.
     images, labels = load_digits(return_X_y=True)

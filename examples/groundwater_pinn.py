@@ -1,7 +1,7 @@
 """Trains a physics-informed network to find the flow of groundwater under real hills.
 
 The hydraulic head obeys Laplace's equation. It equals the height of the land at the top, and no
-water crosses the sides or the bottom. The loss holds the network's `hessian`, so training takes
+water crosses the sides or the bottom. The loss holds the network's `laplacian`, so training takes
 third derivatives. Adam starts and BFGS finishes. A Fourier series gives the exact answer.
 
 Data: the elevation model of the Jacksboro fault, Tennessee, from Matplotlib's sample data.
@@ -49,7 +49,7 @@ def train(surface, heights):
 
     def loss(layers):
         head = lambda point: network(layers, point)
-        laplacians = ft.vmap(lambda point: jnp.trace(ft.hessian(head)(point)))(inside)
+        laplacians = ft.vmap(ft.laplacian(head))(inside)
         return jnp.mean((laplacians / 50) ** 2) + jnp.mean((ft.vmap(head)(surface) - heights) ** 2)
 
     rng = np.random.default_rng(0)
