@@ -141,7 +141,7 @@ def test_an_allocation_that_cannot_succeed_raises():
         ),
     ):
         for version in (f, ft.jit(f)):
-            with pytest.raises(MemoryError):
+            with pytest.raises(MemoryError, match=r"allocate [\d.]+ [GT]iB"):
                 version(1.0)
     same(ft.jit(jnp.cumsum)(np.ones(99)), np.arange(1.0, 100))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from functrans.compiler.emit.routines import Failure, Listing
 from functrans.compiler.runtime import shared
-from functrans.compiler.runtime.entry import NUMBERS, Header, Record
+from functrans.compiler.runtime.entry import NO_ARENA, NUMBERS, Header, Record
 from functrans.compiler.runtime.locks import once
 from functrans.compiler.runtime.native import Library
 from functrans.compiler.schedule.steps import Block
@@ -76,6 +76,10 @@ def _record(type_: ArrayType, shape: np.ndarray, weak: bool) -> Record:
 
 
 def _fail(failures: Sequence[Failure], status: int, detail: int) -> None:
+    if status == NO_ARENA:
+        raise MemoryError(
+            f"cannot allocate {detail / 2**30:.3g} GiB for a compiled function's temporary arrays"
+        )
     raise failures[status - 1].exception(detail)
 
 

@@ -40,6 +40,8 @@ class Record(NamedTuple):
 
 
 NUMBERS = (float, int, bool, complex)
+#: The status for an arena that cannot be had, whose detail is its size. No program fails with it.
+NO_ARENA = 0
 
 # Offsets in NumPy's PyArrayObject_fields, and its flags, from the public header ndarraytypes.h.
 _HEAD = object.__basicsize__
@@ -167,7 +169,7 @@ class _Entry:
 
     def take_arena(self, results: str) -> str:
         def out_of_memory() -> None:
-            self.python("PyErr_NoMemory", "ptr")
+            call_function(self.f, self.header["fail"], str(NO_ARENA), self.header["arena_bytes"])
             self.abandon(results)
 
         memory, start = arenas.take(self.f, self.header["arena_bytes"], out_of_memory)
