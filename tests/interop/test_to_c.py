@@ -62,6 +62,14 @@ def test_sparse_jacobians_and_hessians():
     assert_all_close(with_libm(f, x), [by_rows, 6 * x])
 
 
+def test_a_function_written_for_jax():
+    jax = pytest.importorskip("jax")
+    loop = lambda x: jax.lax.fori_loop(0, 5, lambda _, y: y * x, jax.numpy.sin(x))
+    with jax.enable_x64():
+        results = with_libm(ft.value_and_grad(interop.from_jax(loop)), 2.0)
+    assert_all_close(results, [32 * math.sin(2), 32 * math.cos(2) + 80 * math.sin(2)])
+
+
 def test_work_that_jit_would_share_among_threads():
     weights, x = rng.normal(size=(40, 300)), rng.normal(size=(200, 40)) / 9
 
