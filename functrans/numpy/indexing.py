@@ -303,21 +303,37 @@ class Place:
     def subtract(self, values: Any, **options: Any) -> Value:
         return self.add(ufuncs.negative(_fitted(values, self._x.dtype, "add")), **options)
 
-    def _factors(self, values: Any, options: dict[str, Any]) -> Value:
-        """The product of the `values` that land on each element."""
-        dtype = common_dtype(self._x, values)
-        return Place(reshaping.full(self._x.shape, 1, dtype), self._index).multiply(
-            values, **options
-        )
+    def _may_repeat(self) -> bool:
+        arrays = Selection(self._x.shape, self._index, "clip").arrays.values()
+        return any(index.size > 1 for index in arrays)
+
+    def _read(self, x: Value, options: dict[str, Any]) -> Value:
+        """What a write would drop is read as 1, from which nothing makes a NaN."""
+        fill = 1 if options.get("mode") in ("fill", "drop") else None
+        return Place(x, self._index).get(**options, fill_value=fill)
+
+    def _scaled(self, operation: Callable[..., Value], values: Any, options: dict) -> Value:
+        """`operation` of each element and the product of the `values` that land on it."""
+        x, dtype = self._x, common_dtype(self._x, values)
+        if dtype != x.dtype or dtype.kind not in "fc":
+            x = operation(x, dtype.type(1))
+        at, old = partial(Place, index=self._index), self._read(x, options)
+        if self._may_repeat():
+            # The products are made in the elements' own places, so nothing else is touched.
+            x = at(at(x).set(1, **options)).multiply(values, **options)
+            values = self._read(x, options)
+        return at(x).set(operation(old, operand(values, x.dtype)), **options)
 
     def divide(self, values: Any, **options: Any) -> Value:
-        return ufuncs.divide(self._x, self._factors(values, options))
+        return self._scaled(ufuncs.divide, values, options)
 
     def power(self, values: Any, **options: Any) -> Value:
-        return ufuncs.power(self._x, self._factors(values, options))
+        return self._scaled(ufuncs.power, values, options)
 
     def apply(self, func: Callable[[Value], Value], **options: Any) -> Value:
         """Apply `func` to each selected element, once for each time that it is selected."""
+        if not self._may_repeat():
+            return self.set(func(self._read(self._x, options)).astype(self._x.dtype), **options)
         counts = Place(reshaping.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
         step = lambda done, x: ufuncs.pick(done < counts, func(x).astype(x.dtype), x)
         return fori_loop(0, counts.max(initial=0), step, adopt(self._x))

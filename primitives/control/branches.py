@@ -191,7 +191,9 @@ class Cond(inactive.Control):
         cases, consts = staging.share_consts(
             [expanded(with_patterns_inside(case, operands)) for case in self.cases]
         )
-        return Cond(tuple(cases), is_expanded=True)(index, *consts, *operands)
+        # The patterns are no longer read, and would be stored for nothing.
+        cond, reads, _ = Cond(tuple(cases), is_expanded=True).prune([True] * len(cases[0].outvars))
+        return cond(*compress([index, *consts, *operands], reads))
 
     def lower(self, index: Operand, *operands: Operand) -> Plan:
         return Branch(self.cases, {output: k - 1 for output, k in self.reuses.items()})

@@ -17,7 +17,7 @@ import numpy as np
 from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.tracer import Tracer
-from functrans.core.types import ArrayType, Shape, Value, Values, broadcast_shapes
+from functrans.core.types import ArrayType, Shape, Value, Values, broadcast_shapes, type_of
 from functrans.lowering import scalar
 from functrans.lowering.index import Position, lookup, within
 from functrans.lowering.plans import (
@@ -271,9 +271,13 @@ class Scatter(_Windows):
             if tangents[1] is not None:
                 raise DifferentiationError("only a ScatterProduct has derivatives in its factors")
             return self(dx, updates, *starts)
-        stays, wins, zero = x == out, updates == gather(out, *starts), x.dtype.type(0)
-        ties = add(convert(stays, x.dtype), convert(wins, x.dtype), *starts)
-        return add(select(stays, dx, zero), select(wins, dupdates, zero), *starts) / ties
+        # The old element and the updates that tie share the derivative.
+        best, zero, put = gather(out, *starts), x.dtype.type(0), replace(self, combine="set")
+        stays, wins = gather(x, *starts) == best, updates == best
+        counts = put(Empty(type_of(x))(stays, wins, *starts), convert(stays, x.dtype), *starts)
+        ties = gather(add(counts, convert(wins, x.dtype), *starts), *starts)
+        kept = put(dx, select(stays, gather(dx, *starts), zero) / ties, *starts)
+        return add(kept, select(wins, dupdates, zero) / ties, *starts)
 
     def transpose(self, cotangent: Value, x: Value, updates: Value, *starts: Value) -> list[Value]:
         cotangent, gather = masks.applied(cotangent), self.gather

@@ -43,12 +43,15 @@ PLACES = [
     "0, 2",
     "jnp.array([{i}, {i}]), 3",
 ]
+METHODS = ["subtract", "multiply", "min", "max"]
 UPDATES = [
     "{a}.at[{place}].{method}({v})",
     "{a}.at[{place}].{method}({v})",
     "{a}.at[{place}].{method}({v}, mode='drop')",
     "{a}.at[jnp.array([{i}, 4]) - 4, 1].{method}({v}, mode='drop', wrap_negative_indices=False)",
     "{a}.reshape(-1).at[{i}].{method}({v}).reshape({a}.shape)",
+    "{a}.at[{i}, 1:].divide(2 + {v})",
+    "{a}.at[{i} - 3, 2].apply(lambda y: y * {v}, mode='drop', wrap_negative_indices=False)",
     "lax.dynamic_update_slice({a}, jnp.full((2, 2), {v}), ({i}, 1))",
 ]
 NAMESPACE = {"np": np, "ft": ft, "jnp": jnp, "lax": lax}
@@ -72,7 +75,7 @@ class Writer:
         return f"jnp.sin(s + jnp.sum({read}))"
 
     def update(self, a="x"):
-        i, method = self.row(), self.choose(["set", "set", "add"])
+        i, method = self.row(), self.choose(["set", "set", "add", self.choose(METHODS)])
         place = self.choose(PLACES).format(i=i)
         return self.choose(UPDATES).format(a=a, i=i, place=place, method=method, v=self.value("x"))
 
