@@ -172,6 +172,7 @@ def test_acceleration_takes_bare_loops_and_can_be_undone():
     assert jax.jit is xla_jit
     assert count() == 6
     assert compiled() == ["while", "scan"]
+    assert all("test_accelerating.py" in record.function for record in report.RECORDS)
 
 
 def test_a_program_is_freed_with_its_function(monkeypatch):

@@ -22,7 +22,7 @@ from weakref import WeakKeyDictionary
 
 import jax
 from jax.extend.core import ClosedJaxpr, Primitive
-from jax.extend.source_info_util import summarize
+from jax.extend.source_info_util import current, summarize
 from jax.interpreters import mlir
 
 from functrans.compiler.program import Program, without_collections
@@ -203,10 +203,11 @@ def _compiled(lowering: private.Lowering) -> ClosedJaxpr:
 
 def _describe(lowering: private.Lowering) -> str:
     """Such as "step (train.py:12)"."""
-    jaxpr = lowering.jaxpr.jaxpr
-    place = jaxpr.debug_info.func_src_info.partition(" at ")[2]
-    if not isinstance(lowering.name, _Ours):
-        place = summarize(jaxpr.eqns[0].source_info).partition(" ")[0]
+    if isinstance(lowering.name, _Ours):
+        place = lowering.jaxpr.jaxpr.debug_info.func_src_info.partition(" at ")[2]
+    else:
+        # A loop outside any jit is lowered while its caller waits.
+        place = summarize(current()).partition(" ")[0]
     return f"{lowering.name} ({Path(place).name})" if place else str(lowering.name)
 
 
