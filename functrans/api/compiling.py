@@ -91,7 +91,7 @@ class _Specialization:
 
     def load(self) -> Callable[..., Any]:
         if self.entry is None:
-            program = Program(self.staged.jaxpr, [adopt(x) for x in self.staged.consts])
+            program = self.staged._replace(consts=self.staged.operands(())).program()
             self.entry = program.load(self.weak, single=self.single)
         return self.entry
 
@@ -305,7 +305,7 @@ class Compiled(Wrapper):
             found.load()
             return ready
 
-        return Lowered(Program(found.staged.jaxpr, found.staged.consts), compile_now)
+        return Lowered(found.staged.program(), compile_now)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Machine code is for this process and this CPU, so a copy compiles for itself.

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from functrans.api.transformed import transformation
+from functrans.compiler.program import Program
+from functrans.compiler.runtime.native import Target
 from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
 from functrans.core.errors import ConcretizationTypeError, StructureError, describe
@@ -19,6 +21,7 @@ from functrans.core.trace import Trace, adopt
 from functrans.core.tracer import Tracer, is_weak
 from functrans.core.tree import Tree, TreeDef
 from functrans.core.types import ArrayType, Value, supported_dtype
+from functrans.primitives.control.rolling import rolled
 
 _NO_STORE = (
     "a NumPy array cannot hold a traced value. For d[i] = x, make d from a traced array, as in "
@@ -59,6 +62,10 @@ class Staged(NamedTuple):
 
     def operands(self, arguments: Iterable[Value]) -> list[Value]:
         return [*map(adopt, self.consts), *arguments]
+
+    def program(self, target: Target | None = None) -> Program:
+        jaxpr, tables = rolled(self.jaxpr)
+        return Program(jaxpr, [*tables, *self.consts], target)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from functrans.api.staging import ShapeDtypeStruct, stage_abstractly, strong
-from functrans.compiler.program import Program
 from functrans.compiler.runtime.builtin import call_with
 from functrans.compiler.schedule.steps import Block, Call, Copy, Loop, Nest, Parts, Step, Switch
 from functrans.core.source import line_of
@@ -107,7 +106,7 @@ def profile(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Profile:
     staged, operands = stage_abstractly("profile", f, (), args, kwargs)
     if ShapeDtypeStruct in map(type, operands):
         raise TypeError("profile runs the function, so it needs arrays, not a ShapeDtypeStruct")
-    program, arguments = Program(staged.jaxpr, staged.consts), [*map(strong, operands)]
+    program, arguments = staged.program(), [*map(strong, operands)]
     entry = program.load()
     times: list[float] = []
     while sum(times) < _SECONDS and len(times) < _MAX_RUNS:

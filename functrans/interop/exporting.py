@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from functrans.api.staging import Subject, stage_abstractly
 from functrans.compiler.freestanding import entry, linking, targets
-from functrans.compiler.program import Program
 from functrans.compiler.runtime import native
 from functrans.core import tree
 from functrans.core.errors import describe
@@ -56,7 +55,7 @@ def to_c(
     except ValueError as error:
         raise ValueError(f"{subject}: {error}") from None
     staged, _ = stage_abstractly(subject.transform, f, (), example_args, {})
-    program = Program(staged.jaxpr, staged.consts, target)
+    program = staged.program(target)
     trees = [(subject.parameter(k), x) for k, x in enumerate(example_args)]
     trees.append(("result", staged.structure.unflatten(range(staged.structure.num_leaves))))
     indices = index_arrays(name, [*_patterns(trees)])

@@ -18,7 +18,6 @@ from numba.extending import intrinsic
 from functrans.api.staging import Subject, stage_abstractly
 from functrans.compiler.emit.addressing import MARGIN
 from functrans.compiler.emit.routines import Failure
-from functrans.compiler.program import Program
 from functrans.compiler.runtime import shared
 from functrans.compiler.schedule.memory import ALIGNMENT
 from functrans.core import tree
@@ -83,7 +82,7 @@ class _Export:
 
     def __init__(self, subject: Subject, examples: Sequence[Any]) -> None:
         staged, _ = stage_abstractly(subject.transform, subject.function, (), examples, {})
-        program = Program(staged.jaxpr, staged.consts)
+        program = staged.program()
         self.in_types, self.out_types = program.in_types, program.jaxpr.out_types
         given = tree.flatten(tuple(examples))[1].unflatten(self.in_types)
         self.takes = _numba_type(given, f"{subject}: the arguments")

@@ -28,6 +28,9 @@ from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import batched, broadcast_to, reshape
 from functrans.transforms.primitives.sums import Sum
 
+#: The most pads that are added up as one formula, each of which is tested at every element.
+_TERMS = 12
+
 
 def _as_slices(ranges: Iterable[range]) -> tuple[slice, ...]:
     return tuple(
@@ -54,6 +57,21 @@ def in_directions(windows: Value, spans: Mapping[int, range], rank: int) -> Valu
     return take_ranges(
         windows, (range(n)[:: -1 if a in back else 1] for a, n in enumerate(windows.shape))
     )
+
+
+def _takes_a_pad(total: Value) -> bool:
+    """A total that is still a formula takes in a pad at little cost, unless it has many terms."""
+    if _is_stored(total):
+        return False
+    for _ in range(_TERMS):
+        if (
+            type(total) is not Tracer
+            or not (eqn := total.producer)
+            or eqn.primitive is not masks.add
+        ):
+            return True
+        total = Tracer(total.recorder, eqn.invars[0])
+    return False
 
 
 def _is_stored(x: Value) -> bool:
@@ -102,8 +120,7 @@ class Slice(Part):
 
     def transpose_onto(self, totals: Values, cotangent: Value, x: Linear) -> Values | None:
         (total,), size = totals, math.prod(x.shape)
-        # A total that is still a formula takes in a pad at little cost.
-        if not _is_stored(total) or not 0 < 8 * cotangent.size <= size or size <= 64:
+        if _takes_a_pad(total) or not 0 < 8 * cotangent.size <= size or size <= 64:
             return None
         spans = dict(enumerate(self.ranges))
         add = windows_at(spans).scatter("add")

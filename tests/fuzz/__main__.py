@@ -2,7 +2,8 @@
 
 python -m tests.fuzz [--minutes M | --programs N] [--seed S] [--from-c]
 
-Every eighth seed also makes a loop whose steps must not grow in cost with its arrays.
+Every eighth seed also makes a loop whose steps must not grow in cost with its arrays, and one
+that is unrolled in Python.
 FUNCTRANS_CPU=x86-64 or x86-64-v3 tries the code for older CPUs.
 --from-c also exports each program, and calls it from C.
 """
@@ -44,6 +45,7 @@ def main():
             check_one(random.Random(seed), story.append, from_c=options.from_c)
             if seed % 8 == 0 and not options.from_c:
                 sparse_loops.check_one(random.Random(seed), story.append)
+                sparse_loops.check_unrolled(random.Random(seed), story.append)
         except Exception:
             sys.exit("\n".join(["", *story, traceback.format_exc(), f"--seed={seed} repeats this"]))
         count += 1

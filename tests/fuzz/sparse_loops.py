@@ -5,6 +5,8 @@ by counting in the loop IR. The values are held to the same loop run in Python.
 """
 
 import math
+from functools import reduce
+from unittest import mock
 
 import numpy as np
 
@@ -12,6 +14,7 @@ import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
 from functrans.compiler.schedule.steps import Copy, Loop, Nest, Parts, Switch
+from functrans.primitives.control import rolling
 from tests.compiler.shape_of import array, program
 
 #: Each reads or writes a few elements of `{a}`, whose shape is (n, 4), near the row `{i}`.
@@ -54,14 +57,14 @@ UPDATES = [
     "{a}.at[{i} - 3, 2].apply(lambda y: y * {v}, mode='drop', wrap_negative_indices=False)",
     "lax.dynamic_update_slice({a}, jnp.full((2, 2), {v}), ({i}, 1))",
 ]
-NAMESPACE = {"np": np, "ft": ft, "jnp": jnp, "lax": lax}
+NAMESPACE = {"np": np, "ft": ft, "jnp": jnp, "lax": lax, "reduce": reduce}
 
 
 class Writer:
     """A step maps `x` and the number `s` to new ones. `c` is constant, and `k` an example's own."""
 
-    def __init__(self, random, is_reversed):
-        self.choose, self.random = random.choice, random
+    def __init__(self, random, is_reversed, deepest=2):
+        self.choose, self.random, self.deepest = random.choice, random, deepest
         # Reverse mode keeps the whole state of a while loop, and the inputs of a checkpoint.
         self.is_reversed = is_reversed
 
@@ -82,7 +85,7 @@ class Writer:
     def statement(self, depth, writes):
         self.depth = depth
         kinds = ["read", *["update", "swap", "late read", "where"] * writes]
-        kinds += ["cond", "fori", "while", "checkpoint", "jit"] * (depth < 2)
+        kinds += ["cond", "fori", "while", "checkpoint", "jit"] * (depth < self.deepest)
         test = self.choose(["(i + k) % 2 == 0", "i > 1", "k == 1"])
         match kind := self.choose(kinds):
             case "read":
@@ -117,12 +120,15 @@ class Writer:
         body = [f"{state} = state", *body, f"return {state}"]
         return [f"def {name}(i, state):", *(f"    {line}" for line in body)]
 
-    def source(self):
+    def source(self, unrolled=False):
         trips = self.choose(["4", "4" if self.is_reversed else "k + 2"])
+        loop = f"x, s = lax.fori_loop(0, {trips}, step, (x, jnp.zeros(())))"
+        if unrolled:
+            loop = "x, s = reduce(lambda z, i: step(i, z), range(3, 12), (x, jnp.zeros(())))"
         body = [
             "x, c, k = map(jnp.asarray, (x, c, k))",
             *self.function("step", 0, True),
-            f"x, s = lax.fori_loop(0, {trips}, step, (x, jnp.zeros(())))",
+            loop,
             "return s + jnp.sum(jnp.sin(x))",
         ]
         return "\n    ".join(["def f(x, c, k):", *body])
@@ -203,3 +209,17 @@ def check_one(random, report=lambda text: None):
         expected = plain(x, c, np.int64(0))
     np.testing.assert_allclose(ft.jit(f)(x, c, np.int64(0)), expected, rtol=1e-5, atol=1e-5)
     check_cost(f)
+
+
+def check_unrolled(random, report=lambda text: None):
+    """The same kind of steps in a loop in Python, which the compiler may roll up again."""
+    transforms = random.choice(TRANSFORMS[:4])
+    source = Writer(random, reverse in transforms, deepest=0).source(unrolled=True)
+    report(f"{source}\n# under {[transform.__name__ for transform in transforms]}")
+    exec(source, scope := dict(NAMESPACE))
+    f = reduce(lambda f, transform: transform(f), transforms, scope["f"])
+    x, c = np.random.default_rng(random.randrange(2**16)).normal(size=(2, 40, 4))
+    with ft.disable_jit():
+        expected = f(x, c, np.int64(0))
+    with mock.patch.multiple(rolling, FEWEST_STEPS=2, FEWEST_EQUATIONS=0):
+        np.testing.assert_allclose(ft.jit(f)(x, c, np.int64(0)), expected, rtol=1e-9, atol=1e-9)

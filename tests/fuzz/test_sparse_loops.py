@@ -32,3 +32,8 @@ def test_the_count_catches_a_planted_cliff(monkeypatch, owner, name, cliff):
     with pytest.raises(AssertionError, match="at twice the size"):
         for seed in SEEDS:
             sparse_loops.check_cost(sparse_loops.random_loop(random.Random(seed))[0])
+
+
+def test_loops_in_python_give_the_same_when_rolled_up():
+    for seed in range(8):
+        sparse_loops.check_unrolled(random.Random(seed), print)

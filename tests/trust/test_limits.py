@@ -15,6 +15,7 @@ import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
 from functrans.compiler.schedule import passes
+from functrans.primitives.control import rolling
 from tests.checks import close, same
 from tests.trust.isolation import isolated
 
@@ -109,6 +110,7 @@ def wide(steps):
 def test_work_and_code_grow_in_step_with_the_program(program, x, monkeypatch):
     # The verifier compares every pair of live buffers.
     monkeypatch.setattr(passes, "observers", [])
+    monkeypatch.setattr(rolling, "FEWEST_EQUATIONS", np.inf)
 
     def cost(steps):
         with cProfile.Profile() as profile:
