@@ -36,6 +36,7 @@ from functrans.interop.jax import private, report
 from functrans.interop.jax.rules import translate
 from functrans.interop.jax.translation import holds
 from functrans.interop.jax.values import Unsupported
+from functrans.primitives.control.rolling import rolled
 from functrans.primitives.host.callbacks import Callback
 
 _xla_jit = jax.jit
@@ -174,15 +175,19 @@ def _register_handler() -> None:
     mlir.register_lowering(_call, _lower_call, cacheable=False)
 
 
+def _new_program(jaxpr: Jaxpr) -> Program:
+    return Program(*rolled(jaxpr))
+
+
 #: Libraries often trace the same program again, as each `MCMC.run` does. Only IR is kept here.
-_recent_program = lru_cache(maxsize=8)(Program)
+_recent_program = lru_cache(maxsize=8)(_new_program)
 
 
 def _program(jaxpr: Jaxpr, consts: int) -> Program:
     """`jaxpr`, taking its constants after its arguments, so that it does not hold them."""
     jaxpr = Jaxpr([*jaxpr.invars[consts:], *jaxpr.invars[:consts]], jaxpr.eqns, jaxpr.outvars)
     holds_functions = jaxpr.contains(lambda primitive: isinstance(primitive, Callback))
-    return Program(jaxpr) if holds_functions else _recent_program(jaxpr)
+    return _new_program(jaxpr) if holds_functions else _recent_program(jaxpr)
 
 
 @without_collections()
