@@ -248,6 +248,17 @@ class Scatter(_Windows):
             COMBINERS[self.combine].at(flat, offsets, terms)
         return result.astype(x.dtype, copy=False)
 
+    def simplify(self, x: Tracer, updates: Tracer, *starts: Tracer) -> Value:
+        """Update the array itself and not its transpose, so that this can be in place."""
+        eqn = x.producer
+        if not eqn or not isinstance(eqn.primitive, Transpose) or 8 * updates.size > x.size:
+            return None
+        order, rank = eqn.primitive.order, updates.ndim - x.ndim
+        back = (*range(rank), *(rank + axis for axis in eqn.primitive.inverse.order))
+        scatter = replace(self, axes=tuple(order[axis] for axis in self.axes))
+        whole = scatter(Tracer(x.recorder, eqn.invars[0]), transpose(updates, back), *starts)
+        return transpose(whole, order)
+
     def _accumulator(self, x: Value, starts: Sequence[Value]) -> np.dtype:
         if self.combine != "add" or self.unique or x.dtype.char not in "fF":
             return x.dtype

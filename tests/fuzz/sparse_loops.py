@@ -53,6 +53,7 @@ UPDATES = [
     "{a}.at[{place}].{method}({v}, mode='drop')",
     "{a}.at[jnp.array([{i}, 4]) - 4, 1].{method}({v}, mode='drop', wrap_negative_indices=False)",
     "{a}.reshape(-1).at[{i}].{method}({v}).reshape({a}.shape)",
+    "{a}.T.at[1:, {i}].{method}({v}).T",
     "{a}.at[{i}, 1:].divide(2 + {v})",
     "{a}.at[{i} - 3, 2].apply(lambda y: y * {v}, mode='drop', wrap_negative_indices=False)",
     "lax.dynamic_update_slice({a}, jnp.full((2, 2), {v}), ({i}, 1))",
