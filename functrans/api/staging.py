@@ -105,7 +105,7 @@ class Subject:
             try:
                 operand = leaf if type(leaf) is ShapeDtypeStruct else as_operand(leaf)
             except (TypeError, OverflowError) as error:
-                advice = "" if is_array_like(leaf) else advice
+                advice = "" if is_array_like(leaf) or hasattr(leaf, "shape") else advice
                 raise type(error)(f"{self}, in {names()[position]}: {error}{advice}") from None
             operands.append(leaf if is_weak(leaf) else operand)
         return operands

@@ -6,7 +6,7 @@ import scipy.sparse
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans import lax, sparse
+from functrans import extend, lax, sparse
 from functrans.sparse.colouring import colouring, symmetric_colouring
 
 rng = np.random.default_rng(0)
@@ -198,6 +198,22 @@ def test_rules_that_cannot_be_transposed_are_swept_in_their_own_direction():
     row = sparse.jacobian(lambda x: ahead(x).sum())(np.ones(5))
     column = sparse.jacobian(lambda x: back(x * np.ones(5)))(1.0)
     np.testing.assert_array_equal([row.data, column.data], 2)
+
+
+class UncompiledExp(extend.Primitive):
+    def result_type(self, x):
+        return x
+
+    def evaluate(self, x):
+        return np.exp(x)
+
+    def tangent(self, out, primals, tangents):
+        return tangents[0] * out
+
+
+def test_a_primitive_needs_no_lowering_rule():
+    x = rng.normal(size=5)
+    np.testing.assert_allclose(sparse.jacobian(UncompiledExp())(x).data, np.exp(x))
 
 
 def test_effects_happen_once():

@@ -12,7 +12,7 @@ import numpy as np
 
 from functrans.core.interpret import interpret
 from functrans.core.jaxpr import Equation, Jaxpr
-from functrans.core.primitive import Mapped
+from functrans.core.primitive import Mapped, Primitive
 from functrans.core.types import ArrayType
 from functrans.lowering import plans
 from functrans.sparse.detection.contents import (
@@ -38,6 +38,13 @@ def _content(x: Content | np.generic) -> Content:
     return x if isinstance(x, Content) else Known(np.array([x]))
 
 
+def _plan(primitive: Primitive, readers: Sequence[Reader]) -> plans.Plan | plans.Blocks:
+    try:
+        return primitive.lower(*readers)
+    except NotImplementedError:  # One that only runs on NumPy may read anything.
+        return plans.Blocks()
+
+
 def walk(graph: Graph, lanes: int, jaxpr: Jaxpr, inputs: Sequence[Content]) -> list[Content]:
     return [*map(_content, interpret(jaxpr, inputs, Walker(graph, lanes).step))]
 
@@ -56,7 +63,7 @@ class Walker:
             results = self._constants(eqn, operands)
         if results is None:
             readers = [Reader(x, *var.type) for x, var in zip(operands, eqn.invars)]
-            results = self._planned(eqn.primitive.lower(*readers), readers, types)
+            results = self._planned(_plan(eqn.primitive, readers), readers, types)
         return results if eqn.primitive.multiple else results[0]
 
     def _constants(self, eqn: Equation, operands: Sequence[Any]) -> list[Content] | None:
