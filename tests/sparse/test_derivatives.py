@@ -106,6 +106,14 @@ def test_a_long_loop_of_small_updates_costs_its_steps():
     np.testing.assert_array_equal(found.data, 1)
 
 
+def test_the_sets_on_the_way_may_be_larger_than_the_limit():
+    f, x = lambda x: lax.fori_loop(0, 12, lambda _, x: x + ring(x) / 9, x), rng.normal(size=400)
+    with ft.disable_jit():
+        found = sparse.Derivative(1, f, 0, False, False, limit=12_000)(x)
+        np.testing.assert_allclose(found.todense(), ft.jacfwd(f)(x), rtol=1e-9)
+    assert found.nnz == 25 * len(x)
+
+
 def test_many_long_integrations_are_blocks():
     step = lambda _, p: p + 0.001 * jnp.sin(p[::-1])
     shoot = ft.vmap(lambda p: lax.fori_loop(0, 2000, step, p))

@@ -23,6 +23,8 @@ ZERO, OTHER = np.array(0, INDEX), np.array(1, INDEX)
 
 #: The most elements of one array, and the most nodes, edges or entries in all.
 MAX_POINTS, MAX_ENTRIES = 2**27, 2**28
+#: Into how many parts the rows are cut, if there is no room to follow them all at once.
+_BANDS = 16
 
 
 class TooLarge(Exception):
@@ -125,19 +127,32 @@ class Graph:
             sources, targets, ends, inputs = (labels[x] for x in (sources, targets, ends, inputs))
             edges = _adjacency(sources[sources != targets], targets[sources != targets], count)
         del sources, targets
-        # The sets on the way may be small in one direction and large in the other.
-        for budget in (min(16 * (edges.nnz + len(inputs)), 4 * limit), 4 * limit):
-            if (found := _reached(edges, ends, inputs, budget, limit)) is None:
-                found = _reached(edges.T.tocsr(), inputs, ends, budget, limit)
-                found = None if found is None else found.T.tocsr()
-            if found is not None:
-                found.sort_indices()
-                return Pattern(found.indptr, found.indices, found.shape)
-        raise TooLarge
+        found = _either_way(edges, ends, inputs, limit)
+        found.sort_indices()
+        return Pattern(found.indptr, found.indices, found.shape)
 
 
 def _adjacency(sources: Nodes, targets: Nodes, size: int) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), (size, size))
+
+
+def _either_way(
+    edges: scipy.sparse.csr_array, ends: Nodes, inputs: Nodes, limit: int
+) -> scipy.sparse.csr_array:
+    """The sets on the way may be small in one direction and large in the other."""
+    for budget in (min(16 * (edges.nnz + len(inputs)), 4 * limit), 4 * limit):
+        if (found := _reached(edges, ends, inputs, budget, limit)) is not None:
+            return found
+        if (found := _reached(edges.T.tocsr(), inputs, ends, budget, limit)) is not None:
+            return found.T.tocsr()
+    # Many steps of a stencil leave a set for each point at each step, but a few rows need few.
+    bands = []
+    for rows in np.array_split(ends, _BANDS):
+        if (found := _reached(edges, rows, inputs, 4 * limit, limit)) is None:
+            raise TooLarge
+        bands.append(found)
+        require_room((sum(band.nnz for band in bands),), limit=limit)
+    return scipy.sparse.vstack(bands, "csr")
 
 
 def _reached(
