@@ -11,6 +11,7 @@ import numpy as np
 
 from functrans.api.control.loops import fori_loop
 from functrans.api.eager.repeats import compiled_on_repeats
+from functrans.api.mapping import vmap
 from functrans.core.errors import ConcretizationTypeError, NonConcreteBooleanIndexError
 from functrans.core.trace import adopt, current_trace
 from functrans.core.tracer import Tracer
@@ -332,8 +333,12 @@ class Place:
 
     def apply(self, func: Callable[[Value], Value], **options: Any) -> Value:
         """Apply `func` to each selected element, once for each time that it is selected."""
+        old = self._read(self._x, options)
+        on_all = vmap(lambda x: operand(func(x), old.dtype))
+        once = lambda x: reshaping.reshape(on_all(reshaping.reshape(x, (x.size,))), x.shape)
         if not self._may_repeat():
-            return self.set(func(self._read(self._x, options)).astype(self._x.dtype), **options)
-        counts = Place(reshaping.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
-        step = lambda done, x: ufuncs.pick(done < counts, func(x).astype(x.dtype), x)
-        return fori_loop(0, counts.max(initial=0), step, adopt(self._x))
+            return self.set(once(old), **options)
+        tally = Place(reshaping.full(self._x.shape, 0, INDEX), self._index).add(1, **options)
+        counts = self._read(tally, options)
+        step = lambda done, x: ufuncs.pick(done < counts, once(x), x)
+        return self.set(fori_loop(0, counts.max(initial=0), step, old), **options)

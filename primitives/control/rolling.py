@@ -67,7 +67,11 @@ def _tokens(eqns: Sequence[Equation]) -> Iterator[Hashable]:
     for number, (primitive, invars, outvars, source) in enumerate(eqns):
         kind: Hashable = primitive if primitive.mergeable else id(primitive)
         if type(primitive) is Slice and all(span.step > 0 for span in primitive.ranges):
+            # Where it starts may differ: see `_alike`.
             kind = tuple([span.step for span in primitive.ranges])
+        elif not type(primitive).__module__.startswith("functrans."):
+            # A user's rule may ask for the value of a constant.
+            kind = kind, *[var.literal for var in invars]
         # An error has to name its own line.
         line = primitive.effectful and source and (source[0].co_filename, line_of(source))
         reads = [min(number - makers.get(var, -_NEAR), _NEAR) for var in invars]

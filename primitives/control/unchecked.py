@@ -168,7 +168,7 @@ def _unchecked(
 
 def _later_steps(
     test: ClosedJaxpr, consts: Values, start: Values, strides: list[int | None]
-) -> Value:
+) -> Value | None:
     """The steps after the first, if the loop counts by ones to a fixed bound. Otherwise None."""
     jaxpr, fixed = test.jaxpr, [*test.consts, *consts]
     last = jaxpr.eqns[-1] if jaxpr.eqns and not jaxpr.effectful else None
@@ -182,6 +182,9 @@ def _later_steps(
     sides = inline(Jaxpr(jaxpr.invars, jaxpr.eqns[:-1], last.invars), [*fixed, *start])
     low, high = (convert(x, INDEX) for x in sides)
     # At the end of its type a counter wraps round, and such a loop never ends.
-    edges = np.iinfo(sides[0].dtype)
+    counter = last.invars[rates.index(0) - 1]
+    maker = next((eqn for eqn in jaxpr.eqns if counter in eqn.outvars), None)
+    own = maker.invars[0] if maker and type(maker.primitive) is Convert else counter
+    edges = np.iinfo(own.dtype)
     ends = (low <= high) & (low > edges.min) & (high < edges.max)
     return masks.select(ends, high - low - (last.primitive is arithmetic.less), INDEX.type(-1))

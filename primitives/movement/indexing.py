@@ -284,7 +284,9 @@ class Scatter(_Windows):
             return self(dx, updates, *starts)
         # The old element and the updates that tie share the derivative.
         best, zero, put = gather(out, *starts), x.dtype.type(0), replace(self, combine="set")
-        stays, wins = gather(x, *starts) == best, updates == best
+        # An update that is dropped has become the identity, and must not tie.
+        is_real = updates != self._idle(x, starts)
+        stays, wins = gather(x, *starts) == best, (updates == best) & is_real
         counts = put(Empty(type_of(x))(stays, wins, *starts), convert(stays, x.dtype), *starts)
         ties = gather(add(counts, convert(wins, x.dtype), *starts), *starts)
         kept = put(dx, select(stays, gather(dx, *starts), zero) / ties, *starts)

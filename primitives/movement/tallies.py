@@ -9,25 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.movement.counting import Iota
-from functrans.transforms.primitives.elementwise import Convert, convert
+from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import Stored, full, reshape
 
 if TYPE_CHECKING:
     from functrans.primitives.movement.indexing import Gather, Scatter
-
-
-def _widened(x: Value, wide: np.dtype) -> Value:
-    """Totals that were only just rounded go on as they were, in the same memory."""
-    rounding = x.producer if type(x) is Tracer else None
-    if rounding and isinstance(rounding.primitive, Convert) and rounding.invars[0].dtype == wide:
-        totals = Tracer(x.recorder, rounding.invars[0])
-        if (maker := totals.producer) and getattr(maker.primitive, "combine", None) == "add":
-            return totals
-    return convert(x, wide)
 
 
 def added(
@@ -44,7 +33,7 @@ def added(
     count = math.prod(batch)
     straddles = any(size > 1 and start.size > 1 for size, start in zip(scatter.sizes, starts))
     if x.size <= 4 * updates.size or straddles or count > 2 ** np.finfo(x.dtype).nmant:
-        return convert(scatter(_widened(x, wide), convert(updates, wide), *starts), x.dtype)
+        return convert(scatter(convert(x, wide), convert(updates, wide), *starts), x.dtype)
     # Each update writes its number in a corner of its window. Those that share the window then
     # read back the same number, under which they are added up.
     before = Stored()(gather(x, *starts))

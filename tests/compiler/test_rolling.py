@@ -1,10 +1,13 @@
 """A long loop in Python is compiled as a loop, and gives what it gives step by step."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 import functrans as ft
 import functrans.numpy as jnp
+from functrans import extend
 
 X = np.random.default_rng(0).uniform(0.1, 0.9, size=(200, 3))
 
@@ -75,3 +78,20 @@ def test_an_index_is_still_checked_at_every_step():
 def test_large_arrays_and_separate_ones_stay_unrolled():
     assert not loops(lambda x: forced(jnp, x), np.ones((200, 5000)))
     assert not loops(lambda xs: [jnp.sin(x) * 2 + 1 for x in xs], list(X))
+
+
+def test_a_users_primitive_keeps_its_constants():
+    @dataclass(frozen=True)
+    class Turn(extend.Primitive):
+        def result_type(self, x, by):
+            return x
+
+        def expand(self, x, by):
+            return jnp.roll(x, int(by))
+
+    def turned(x):
+        for k in range(250):
+            x = Turn()(x, np.int64(k)) + 1
+        return x
+
+    np.testing.assert_array_equal(ft.jit(turned)(np.arange(7)), np.roll(np.arange(7), 31125) + 250)

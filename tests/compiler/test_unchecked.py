@@ -86,3 +86,14 @@ def test_a_loop_that_counts_down():
             expected[k] += expected[k + 1]
     np.testing.assert_array_equal(ft.jit(f)(X), expected)
     assert checks_in_hot_loops(f, array(40)) == [0]
+
+
+def test_a_narrow_counter_that_wraps_round_is_still_checked():
+    def total(x, n):
+        step = lambda c: (c[0] + 1, c[1] + 1, c[2] + x[c[1]])
+        inner = lambda _, s: lax.while_loop(lambda c: c[0] < n, step, (np.int8(0), 0, s))[2]
+        return lax.fori_loop(0, 2, inner, 0.0)
+
+    assert ft.jit(total)(np.ones(300), np.int64(100)) == 200
+    with pytest.raises(IndexError, match="300"):
+        ft.jit(total)(np.ones(300), np.int64(200))

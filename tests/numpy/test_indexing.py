@@ -176,3 +176,18 @@ def test_modes_may_be_given_as_enums():
 def test_constant_indices_that_differ_need_no_promise(run):
     scaled = lambda x: x.at[jnp.array([0, 1])].multiply(x[2]).sum()
     same(run(ft.grad(scaled))(np.array([2.0, 3.0, 4.0])), [4.0, 4.0, 6.0])
+
+
+@pytest.mark.parametrize("index", [slice(2), np.array([0, 1])])
+def test_apply_gets_each_selected_element_by_itself(index):
+    x, table = jnp.array([1.0, 2.0, 999.0]), jnp.arange(3.0) + 5
+    assert x.at[index].apply(lambda v: v / jnp.linalg.norm(v)).tolist() == [1, 1, 999]
+    assert x.at[index].apply(ft.grad(jnp.square)).tolist() == [2, 4, 999]
+    assert x.at[index].apply(lambda v: 0).tolist() == [0, 0, 999]
+    assert x.at[index].apply(lambda v: table[v.astype(int)]).tolist() == [6, 7, 999]
+
+
+@pytest.mark.parametrize("jacobian", [ft.jacfwd, ft.jacrev])
+def test_a_dropped_update_does_not_tie_with_minus_infinity(jacobian):
+    dropped = lambda x: x.at[np.array([0, 9])].max(np.array([1.0, 2.0]), mode="drop")
+    assert jacobian(dropped)(np.array([0, -np.inf])).tolist() == [[0, 0], [0, 1]]

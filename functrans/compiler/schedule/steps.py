@@ -156,6 +156,11 @@ class Call(_Step):
         return self.inputs + self.outputs
 
     @property
+    def results(self) -> list[Buffer]:
+        """The outputs that are not scratch."""
+        return self.outputs[: len(self.outputs) - len(self.routine.scratch)]
+
+    @property
     def work(self) -> float:
         return self.routine.work
 

@@ -101,10 +101,9 @@ def _rows_of(step: Step) -> Iterator[_Rows]:
     if isinstance(step, Nest):
         yield from filter(None, (_rows_of_nest(step, counter) for counter in step.counters))
     elif isinstance(step, Call) and step.routine.for_part:
-        results = step.outputs[: len(step.outputs) - len(step.routine.scratch)]
-        roots = collections.Counter({buffer.root: 1 for buffer in step.inputs + results})
+        roots = collections.Counter({buffer.root: 1 for buffer in step.inputs + step.results})
         count = math.gcd(step.routine.rows, *(root.type.size for root in roots))
-        yield _Rows(count, roots, {buffer.root for buffer in results}, steps={step: None})
+        yield _Rows(count, roots, {buffer.root for buffer in step.results}, steps={step: None})
 
 
 def _can_overtake(step: Step, rows: _Rows) -> bool:
@@ -125,12 +124,14 @@ def _runs(steps: list[Step]) -> Iterator[Step | _Rows]:
         ways = [way for way in _rows_of(step) if way.is_sound] if is_large or run.steps else []
         if longer := next((both for way in ways if (both := run | way).is_sound), None):
             run = longer
-        elif (ways and is_large) or not _can_overtake(step, run):
+        elif ways and is_large:
             yield run
-            run = ways[0] if ways else _Rows()
-            yield from () if ways else [step]
-        else:
+            run = ways[0]
+        elif _can_overtake(step, run):
             yield step
+        else:
+            yield from (run, step)
+            run = _Rows()
     yield run
 
 
@@ -167,8 +168,7 @@ class _Tile:
 
     def shrink(self, step: Step, counter: Counter | None) -> Step:
         if isinstance(step, Call) and step.routine.for_part:
-            results = step.outputs[: len(step.outputs) - len(step.routine.scratch)]
-            step.routine = step.routine.for_part(self.tiles)
+            results, step.routine = step.results, step.routine.for_part(self.tiles)
             step.inputs = [self.inner(buffer, True) for buffer in step.inputs]
             step.outputs = [self.inner(buffer, True) for buffer in results]
             step.outputs += map(Buffer, step.routine.scratch)
