@@ -16,7 +16,7 @@ from functrans.lax.indexing import GatherScatterMode, as_indices
 from functrans.lowering.plans import identity
 from functrans.numpy.operands import operand, refuse
 from functrans.primitives.movement.layout import take_range
-from functrans.primitives.ordering.factors import scatter_by
+from functrans.primitives.ordering.scattered_products import scatter_by
 from functrans.transforms.primitives.reshaping import full, reshape
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from functrans.compiler.emit.blocks import write_program
+from functrans.compiler.emit.modules import split
 from functrans.compiler.emit.routines import Failure
-from functrans.compiler.emit.splitting import split
 from functrans.compiler.runtime import handles, native, shared
 from functrans.compiler.runtime.builtin import builtin, call_with, clean
 from functrans.compiler.runtime.cache import program_folder

@@ -18,7 +18,7 @@ from functrans.numpy import operands as admit
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.movement.indexing import Gather, Scatter
 from functrans.primitives.movement.layout import take_range
-from functrans.primitives.ordering.factors import scatter_by
+from functrans.primitives.ordering.scattered_products import scatter_by
 from functrans.transforms.primitives.reshaping import reshape, transpose
 
 __all__ = [

@@ -22,7 +22,7 @@ from functrans.numpy.operands import common_dtype, kind_of, operand, refuse
 from functrans.primitives.calls.checks import Check
 from functrans.primitives.movement.indexing import Gather, windows_at
 from functrans.primitives.movement.layout import in_directions, take_ranges
-from functrans.primitives.ordering.factors import scatter_by
+from functrans.primitives.ordering.scattered_products import scatter_by
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.masks import select
 

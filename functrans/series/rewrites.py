@@ -23,7 +23,7 @@ from functrans.primitives.linalg.determinants import Cofactors, Det, det, polyno
 from functrans.primitives.linalg.elimination import solve
 from functrans.primitives.linalg.matrices import adjoint, matmul, total
 from functrans.primitives.linalg.spectral import Svd
-from functrans.primitives.ordering.factors import ScatterProduct
+from functrans.primitives.ordering.scattered_products import ScatterProduct
 from functrans.primitives.pointwise.arithmetic import IntegerPower, floor, stop_gradient
 from functrans.primitives.pointwise.elementary import (
     Composed,

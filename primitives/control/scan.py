@@ -32,14 +32,14 @@ from functrans.lowering.scalar import INDEX
 from functrans.primitives.calls import staging
 from functrans.primitives.control import reach
 from functrans.primitives.control.carries import Loop
-from functrans.primitives.control.hoisting import (
+from functrans.primitives.control.inactive import on_active_lanes
+from functrans.primitives.control.lanes import batch_loop
+from functrans.primitives.control.linear_scans import (
     Input,
     Role,
     with_invariants_outside,
     with_products_outside,
 )
-from functrans.primitives.control.inactive import on_active_lanes
-from functrans.primitives.control.lanes import batch_loop
 from functrans.primitives.control.loops import repeat
 from functrans.primitives.control.reach import Reached
 from functrans.primitives.control.residuals import choose_saved

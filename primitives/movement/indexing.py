@@ -32,7 +32,7 @@ from functrans.lowering.plans import (
     read_broadcast,
 )
 from functrans.lowering.scalar import INDEX, Element
-from functrans.primitives.movement import tallies
+from functrans.primitives.movement import wide_totals
 from functrans.primitives.movement.counting import Empty, Iota, iota
 from functrans.primitives.pointwise.arithmetic import maximum, minimum
 from functrans.transforms.primitives import masks
@@ -353,7 +353,7 @@ class Scatter(_Windows):
 
     def expand(self, x: Value, updates: Value, *starts: Value) -> Value:
         if (dtype := self._accumulator(x, starts)) != x.dtype:
-            return tallies.added(dtype, self, self.gather, x, updates, starts)
+            return wide_totals.added(dtype, self, self.gather, x, updates, starts)
         # The compiler may reorder loops, but it runs any one loop in order. So all the writes
         # that can collide have to be along one axis.
         if self.combine != "set" or self._is_unique(starts):

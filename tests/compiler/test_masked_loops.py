@@ -6,7 +6,7 @@ import pytest
 import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
-from functrans.compiler.schedule.limits import limits_of
+from functrans.compiler.schedule.masked_loops import limits_of
 from tests.compiler.shape_of import array, nests, program
 
 N = 203

@@ -16,7 +16,7 @@ from functrans.compiler.emit.addressing import Address, Place
 from functrans.compiler.emit.instructions import cast, evaluate, operate
 from functrans.compiler.emit.ir import Function, Reg, index_vector, literal
 from functrans.compiler.schedule.interior import Interior, interior_of
-from functrans.compiler.schedule.limits import limits_of
+from functrans.compiler.schedule.masked_loops import limits_of
 from functrans.compiler.schedule.steps import Buffer, Nest, Sink
 from functrans.compiler.schedule.strategy import Strategy, dependencies, index_dependencies
 from functrans.lowering.index import Counter, Index, bounds, terms_of

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from functrans.compiler.emit.ir import Function, Module
-from functrans.compiler.emit.splitting import split
+from functrans.compiler.emit.modules import split
 from functrans.compiler.freestanding import fortran, libm
 from functrans.compiler.program import Program
 from functrans.compiler.runtime import native

@@ -14,7 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from functrans.compiler.emit.splitting import is_hot, split
+from functrans.compiler.emit.modules import is_hot, split
 from functrans.compiler.runtime import cache as disk
 from functrans.compiler.runtime.llvmlite_private import emit_object
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side

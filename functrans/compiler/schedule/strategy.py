@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from functrans.compiler.schedule.canonical import index_in
-from functrans.compiler.schedule.limits import limits_of
+from functrans.compiler.schedule.masked_loops import limits_of
 from functrans.compiler.schedule.steps import Nest
 from functrans.lowering.index import Index, lookups, terms_of
 from functrans.lowering.scalar import Expr

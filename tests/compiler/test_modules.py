@@ -8,7 +8,7 @@ import pytest
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.compiler.emit.splitting import split
+from functrans.compiler.emit.modules import split
 from functrans.compiler.runtime.locks import side_by_side
 from tests.checks import close
 from tests.compiler.shape_of import array, program
