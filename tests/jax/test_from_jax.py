@@ -8,6 +8,8 @@ import pytest
 import functrans as ft
 from functrans.errors import DifferentiationError
 from functrans.interop import from_jax, to_numba
+from tests.compiler.shape_of import program
+from tests.fuzz.sparse_loops import work_of_steps
 
 X = np.array([0.5, -1.0, 2.0])
 
@@ -69,3 +71,10 @@ def test_what_cannot_be_compiled_is_an_error():
 
 def test_numba_can_call_it():
     np.testing.assert_allclose(to_numba(from_jax(jnp.cumsum), X)(X), np.cumsum(X))
+
+
+def test_an_update_that_may_be_dropped_costs_a_loop_nothing_for_the_rest_of_the_array():
+    step = lambda i, a: a.at[i + 1].set(a[i] + 1)
+    f = from_jax(lambda a: jax.lax.fori_loop(0, len(a), step, a))
+    assert f(np.zeros(1000)).tolist() == [*range(1000)]
+    assert work_of_steps(program(f, np.zeros(1000)).block) < 100
