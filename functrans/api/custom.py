@@ -120,15 +120,7 @@ class _Call:
 
 
 def weakened(x: Value, weak: bool) -> Value:
-    if not weak:
-        return x
-    return Tracer(x.recorder, x.variable, weak=True) if type(x) is Tracer else x
-
-
-def _pair(result: Any, subject: Subject, what: str) -> tuple[Any, Any]:
-    if not isinstance(result, tuple | list) or len(result) != 2:
-        raise StructureError(f"{subject}: {what}")
-    return result[0], result[1]
+    return Tracer(x.recorder, x.variable, weak=True) if weak and type(x) is Tracer else x
 
 
 class _CustomFunction(Wrapper):
@@ -260,7 +252,7 @@ class custom_jvp(_CustomFunction):
         answer = rules[0](
             *call.settings, call.arguments(primals), call.structure.unflatten(tangents)
         )
-        result, slope = _pair(answer, call.subject, "the rule must return (result, tangent)")
+        result, slope = call.subject.pair(answer, "the rule must return (result, tangent)")
         given = flatten_like(
             slope, call.result_structure, lambda: f"{call.subject}: the tangent from its rule"
         )
@@ -293,9 +285,8 @@ class custom_vjp(_CustomFunction):
         self, rules: Sequence[Callable[..., Any]], call: _Call, primals: Values, tangents: Values
     ) -> tuple[Values, _Finish]:
         fwd, bwd = rules
-        result, saved = _pair(
-            fwd(*call.everything(primals)), call.subject, "fwd must return (result, residuals)"
-        )
+        answer = fwd(*call.everything(primals))
+        result, saved = call.subject.pair(answer, "fwd must return (result, residuals)")
         outputs = call.outputs(result, "fwd")
         leaves, saved_structure = tree.flatten(saved)
         is_array = [type(x) is Tracer or (is_array_like(x) and not is_weak(x)) for x in leaves]

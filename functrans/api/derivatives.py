@@ -20,7 +20,7 @@ from functrans.api.staging import (
 from functrans.api.transformed import transformation
 from functrans.core import tree
 from functrans.core.array import freeze, is_array_like
-from functrans.core.errors import DifferentiationError, StructureError
+from functrans.core.errors import DifferentiationError
 from functrans.core.interpret import cut, inline, run, stage
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr, Var
 from functrans.core.primitive import Linear
@@ -79,9 +79,8 @@ class Point:
 
     def _set_aux_aside(self, result: Any) -> Tree:
         """Auxiliary arrays are outputs like any other. The rest of the tree may hold anything."""
-        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise StructureError(f"{self.subject}: with has_aux, the function must return a pair")
-        result, aux = result if self.has_aux else (result, None)
+        rule = "with has_aux, the function must return a pair"
+        result, aux = self.subject.pair(result, rule) if self.has_aux else (result, None)
         leaves, self._aux_structure = tree.flatten(aux)
         self._aux = [None if is_array_like(x) else x for x in leaves]
         return result, [x for x in leaves if is_array_like(x)]

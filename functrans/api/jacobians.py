@@ -23,6 +23,12 @@ from functrans.transforms.primitives.reshaping import batched, move_axis, reshap
 from functrans.transforms.reverse import pull_back
 
 
+def unit_vectors(x: Value, count: int, first: int) -> Value:
+    """The part that `x` has of `count` unit vectors, from that numbered `first`."""
+    shape = (count, type_of(x).size)
+    return reshape(convert(iota(shape, 0) == iota(shape, 1) + first, x.dtype), (count, *x.shape))
+
+
 def _over_a_basis(
     linear: Callable[[list[Value]], tuple[list[Value], list[Value]]], spaces: Sequence[Value]
 ) -> tuple[list[Value], list[list[Value]]]:
@@ -32,14 +38,9 @@ def _over_a_basis(
     """
     ends = list(itertools.accumulate((type_of(x).size for x in spaces), initial=0))
     spans, size = [range(*pair) for pair in itertools.pairwise(ends)], ends[-1]
-
-    def units(x: Value, span: range) -> Mapped:
-        shape = (size, len(span))
-        ones = convert(iota(shape, 0) == iota(shape, 1) + span.start, x.dtype)
-        return Mapped(reshape(ones, (size, *x.shape)))
-
+    basis = (Mapped(unit_vectors(x, size, first)) for x, first in zip(spaces, ends))
     closed, structure = stage(linear, [Var(type_of(x)) for x in spaces])
-    operands = [*map(adopt, closed.consts), *map(units, spaces, spans)]
+    operands = [*map(adopt, closed.consts), *basis]
     others, images = structure.unflatten(batch(closed.jaxpr, size, operands))
     return others, [[take_range(batched(y, size), 0, span) for span in spans] for y in images]
 

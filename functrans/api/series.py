@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from functrans.api.derivatives import Point
+from functrans.api.jacobians import unit_vectors
 from functrans.api.staging import Subject, results
 from functrans.api.transformed import transformation
 from functrans.core.errors import DifferentiationError
@@ -21,13 +22,11 @@ from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.tree import Tree
 from functrans.core.types import Value, Values, is_inexact, type_of
-from functrans.primitives.movement.counting import iota
 from functrans.series.bases import Basis, Laplacian, Monomials, Series, split_rows
 from functrans.series.propagation import propagate
 from functrans.series.rules import traced
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.elementwise import convert
-from functrans.transforms.primitives.reshaping import reshape
 
 HIGHEST_ORDER, MOST_PARTIALS = 1_000_000, 20_000
 #: Beyond it, the factorial that turns a coefficient into a derivative is no float64.
@@ -189,7 +188,7 @@ def partials(fun: Callable[..., Any], order: int) -> Callable[..., Any]:
         basis = Monomials(size, order)
         powers = [Counter(factors) for factors in [(), *basis.factors]]
         factors = [float(math.prod(map(math.factorial, each.values()))) for each in powers]
-        seed = lambda x: [basis.from_stack(x, _units(x, size, 0))]
+        seed = lambda x: [basis.from_stack(x, unit_vectors(x, size, 0))]
         stacks = _sweep(point, basis, seed, lambda y: _scaled(basis.stacked(y), factors))
         rows = [split_rows(stack) for stack in stacks]
         return {
@@ -198,12 +197,6 @@ def partials(fun: Callable[..., Any], order: int) -> Callable[..., Any]:
         }
 
     return derivatives
-
-
-def _units(x: Value, count: int, first: int) -> Value:
-    """The part that `x` has of `count` unit vectors, from that numbered `first`."""
-    shape = (count, type_of(x).size)
-    return reshape(convert(iota(shape, 0) == iota(shape, 1) + first, x.dtype), (count, *x.shape))
 
 
 @transformation
@@ -219,7 +212,7 @@ def laplacian(fun: Callable[..., Any]) -> Callable[..., Any]:
         _require_floats(point)
         *starts, count = itertools.accumulate((type_of(x).size for x in point.inputs), initial=0)
         basis = Laplacian(count)
-        along = lambda x, first: Series(x, (Mapped(_units(x, count, first)), None))
+        along = lambda x, first: Series(x, (Mapped(unit_vectors(x, count, first)), None))
         seed = lambda *inputs: list(map(along, inputs, starts))
         doubled = lambda y: masks.add(*[basis.filled(y).terms[1]] * 2)
         return results(point.out_structure, _sweep(point, basis, seed, doubled))

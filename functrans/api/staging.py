@@ -110,6 +110,17 @@ class Subject:
             operands.append(leaf if is_weak(leaf) else operand)
         return operands
 
+    def flatten(self, values: Tree, root: str) -> tuple[list[Value], TreeDef]:
+        """The `operands` and the structure of a tree that the user knows as `root`."""
+        leaves, structure = tree.flatten(values)
+        return self.operands(leaves, lambda: tree.leaf_names(structure, root)), structure
+
+    def pair(self, result: Any, rule: str) -> tuple[Any, Any]:
+        """What a user's function returned, which by the `rule` must be two things."""
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise StructureError(f"{self}: {rule}")
+        return result[0], result[1]
+
     def stage(
         self,
         call: Callable[[list[Tracer]], Tree],

@@ -5,6 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@contextmanager
+def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Inside this block, `variable` has `value`."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
 
 
 class Setting:
@@ -26,11 +39,8 @@ class Setting:
     @contextmanager
     def within(self, value: bool) -> Iterator[None]:
         Setting.touched |= bool(value)
-        token = self._here.set(bool(value))
-        try:
+        with holding(self._here, bool(value)):
             yield
-        finally:
-            self._here.reset(token)
 
 
 #: Everything runs on NumPy, one operation at a time.

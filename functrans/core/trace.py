@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +13,7 @@ from functrans.core.array import Array, as_operand, freeze, is_frozen, snapshot
 from functrans.core.errors import UnexpectedTracerError
 from functrans.core.jaxpr import ClosedJaxpr, Equation, Jaxpr, Var, literal_key
 from functrans.core.pruning import prune, without_effects
-from functrans.core.settings import Setting, debug_nans
+from functrans.core.settings import Setting, debug_nans, holding
 from functrans.core.source import current_source, quote
 from functrans.core.tracer import Tracer, Unknown
 from functrans.core.types import ArrayType, Shaped, Value, is_inexact, type_of
@@ -83,24 +83,14 @@ def adopt(x: Value) -> Value:
     return _current.get().adopt(x)
 
 
-@contextmanager
-def eagerly() -> Iterator[None]:
+def eagerly() -> AbstractContextManager[None]:
     """Evaluate primitives at once, even inside a transform."""
-    token = _current.set(EAGER)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    return holding(_current, EAGER)
 
 
-@contextmanager
-def standing_in(values: Iterable[tuple[Var, Value]]) -> Iterator[None]:
+def standing_in(values: Iterable[tuple[Var, Value]]) -> AbstractContextManager[None]:
     """Give new values to tracers that a user's rule closed over, while that rule runs."""
-    token = _stand_ins.set({**_stand_ins.get(), **dict(values)})
-    try:
-        yield
-    finally:
-        _stand_ins.reset(token)
+    return holding(_stand_ins, {**_stand_ins.get(), **dict(values)})
 
 
 def is_usable(x: Tracer) -> bool:

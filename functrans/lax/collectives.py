@@ -18,6 +18,7 @@ from functrans.core import tree
 from functrans.core.tracer import Tracer
 from functrans.core.tree import Tree
 from functrans.core.types import WEAK_DTYPES, Value
+from functrans.lax.layout import collapse
 from functrans.numpy.operands import operand, owned, refuse
 from functrans.primitives.calls.collective import across, find_axis
 from functrans.transforms.primitives.sums import Sum
@@ -94,11 +95,6 @@ def pmin(x: Tree, axis_name: Names, *, axis_index_groups: None = None) -> Tree:
     return tree.map_leaves(partial(_reduced, least, axis_name), x)
 
 
-def _merged(x: Value, axis: int) -> Value:
-    """`x` with `axis` and the next as one."""
-    return x.reshape(*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :])
-
-
 def _dealt(function: str, x: Value, axis: int, size: int, tiled: bool) -> Value:
     """`x` as a stack of `size` shares of `axis`, which keep that axis only if they are `tiled`."""
     axis = normalize_axis_index(axis, x.ndim)
@@ -117,7 +113,7 @@ def _joined(stack: Value, axis: int, tiled: bool) -> Value:
     """The inverse of `_dealt`."""
     axis = normalize_axis_index(axis, stack.ndim - tiled)
     x = jnp.moveaxis(stack, 0, axis)
-    return _merged(x, axis) if tiled else x
+    return collapse(x, axis, axis + 2) if tiled else x
 
 
 def all_gather(

@@ -182,16 +182,8 @@ def conv_with_general_padding(
     preferred_element_type: Any = None,
 ) -> Value:
     """`conv_general_dilated` with the channels before the spatial axes."""
-    return conv_general_dilated(
-        lhs,
-        rhs,
-        window_strides,
-        padding,
-        lhs_dilation,
-        rhs_dilation,
-        precision=precision,
-        preferred_element_type=preferred_element_type,
-    )
+    lhs, rhs = factors(lhs, rhs, precision, preferred_element_type)
+    return conv_general_dilated(lhs, rhs, window_strides, padding, lhs_dilation, rhs_dilation)
 
 
 def _transposed_padding(span: int, stride: int, padding: Any) -> tuple[int, int]:
@@ -242,17 +234,8 @@ def conv_transpose(
         ranges = [range(n)[:: -1 if axis in spatial else 1] for axis, n in enumerate(rhs.shape)]
         rhs = take_ranges(rhs, ranges)
         numbers = numbers._replace(rhs_spec=(channels, features, *spatial))
-    return conv_general_dilated(
-        lhs,
-        rhs,
-        (1,) * rank,
-        padding,
-        strides,
-        dilations,
-        numbers,
-        precision=precision,
-        preferred_element_type=preferred_element_type,
-    )
+    lhs, rhs = factors(lhs, rhs, precision, preferred_element_type)
+    return conv_general_dilated(lhs, rhs, (1,) * rank, padding, strides, dilations, numbers)
 
 
 def conv_general_dilated_patches(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from functrans.api.custom import weakened
 from functrans.core import tree
 from functrans.core.array import snapshot
 from functrans.core.tracer import Tracer
@@ -21,11 +22,6 @@ def stop_gradient(x: Tree) -> Tree:
             # A masked array would lose its mask.
             is_plain = isinstance(leaf, np.ndarray) and not hasattr(leaf, "mask")
             return snapshot(leaf) if is_plain else leaf
-        result = arithmetic.stop_gradient(leaf)
-        return (
-            Tracer(result.recorder, result.variable, leaf.weak)
-            if type(result) is Tracer
-            else result
-        )
+        return weakened(arithmetic.stop_gradient(leaf), leaf.weak)
 
     return tree.map_leaves(stopped, x)

@@ -8,7 +8,6 @@ from typing import Any
 
 from functrans.api.derivatives import linear_transpose, linearize
 from functrans.api.staging import Subject, conform, flatten_like, results, strong
-from functrans.core import tree
 from functrans.core.errors import StructureError
 from functrans.core.interpret import cut
 from functrans.core.tree import Tree, TreeDef
@@ -22,8 +21,7 @@ class _Space:
     """The trees of arrays that a solver takes and returns, seen as flat lists."""
 
     def __init__(self, subject: Subject, example: Tree, name: str, has_aux: bool) -> None:
-        leaves, self.structure = tree.flatten(example)
-        operands = subject.operands(leaves, lambda: tree.leaf_names(self.structure, name))
+        operands, self.structure = subject.flatten(example, name)
         self.subject, self.has_aux = subject, has_aux
         self.vector = [strong(x) for x in operands]
         #: That of the extra result of each solver traced so far.
@@ -48,9 +46,8 @@ class _Space:
                     f"{self.subject.transform}: with has_aux, {name} must return (solution, aux)"
                 )
             solution, aux = answer if self.has_aux else (answer, None)
-            extras, structure = tree.flatten(aux)
+            extras, structure = self.subject.flatten(aux, "aux")
             self.aux_structures.append(structure)
-            extras = self.subject.operands(extras, lambda: tree.leaf_names(structure, "aux"))
             return [*self.leaves(solution, name), *map(strong, extras)]
 
         return flat

@@ -41,10 +41,7 @@ def full_like(
     x: Any, fill_value: Any, dtype: Any = None, shape: Any = None, sharding: None = None
 ) -> Value:
     admit.refuse("full_like", sharding=sharding)
-    x = admit.operand(x)
-    return jnp.full(
-        x.shape if shape is None else shape, fill_value, x.dtype if dtype is None else dtype
-    )
+    return jnp.full_like(admit.operand(x), fill_value, dtype, shape)
 
 
 def empty(shape: Any, dtype: Any, *, out_sharding: None = None) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import functrans.numpy as jnp
-from functrans.api.control.bodies import common_length, flat_operands
+from functrans.api.control.bodies import common_length
 from functrans.api.staging import Subject, flatten_like
 from functrans.core.tree import Tree
 from functrans.core.types import Value
@@ -16,7 +16,7 @@ def associative_scan(
 ) -> Tree:
     """Every prefix of `elems` combined by `fn`, which is associative and works on whole batches."""
     subject = Subject("associative_scan", fn)
-    arrays, structure = flat_operands(subject, elems, "elems")
+    arrays, structure = subject.flatten(elems, "elems")
     arrays = [jnp.moveaxis(x, axis, 0)[:: -1 if reverse else 1] for x in arrays]
     common_length(subject, arrays, structure, None)
 

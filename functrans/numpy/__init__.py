@@ -27,6 +27,7 @@ from functrans.numpy import (
     polynomials,
     products,
     protocols,
+    quantiles,
     reductions,
     searching,
     sets,
@@ -51,6 +52,7 @@ from functrans.numpy.nans import *
 from functrans.numpy.padding import *
 from functrans.numpy.polynomials import *
 from functrans.numpy.products import *
+from functrans.numpy.quantiles import *
 from functrans.numpy.reductions import *
 from functrans.numpy.searching import *
 from functrans.numpy.sets import *
@@ -76,6 +78,7 @@ __all__ += nans.__all__
 __all__ += padding.__all__
 __all__ += polynomials.__all__
 __all__ += products.__all__
+__all__ += quantiles.__all__
 __all__ += reductions.__all__
 __all__ += searching.__all__
 __all__ += sets.__all__

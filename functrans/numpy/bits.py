@@ -11,9 +11,9 @@ from functrans.lowering.scalar import BOOL, INDEX, part_dtype
 from functrans.numpy.manipulation import moveaxis, stack
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.operands import along, operand, owned
+from functrans.numpy.rows import fitted
 from functrans.numpy.ufuncs import cast_for, imag, like_ufunc, multiply, real
 from functrans.primitives.movement.counting import Iota
-from functrans.primitives.movement.layout import Pad
 from functrans.primitives.pointwise import arithmetic, numbers
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
@@ -91,17 +91,11 @@ def _places(bitorder: str) -> Value:
     return 7 - Iota(8, _BYTE)() if bitorder == "big" else Iota(8, _BYTE)()
 
 
-def _with_length(x: Value, length: int) -> Value:
-    """`x` cut, or padded with zeros, along its last axis."""
-    x = x[..., :length]
-    return Pad(tuple(map(range, x.shape)), (*x.shape[:-1], length))(x, x.dtype.type(0))
-
-
 def packbits(a: Any, axis: int | None = None, bitorder: str = "big") -> Value:
     x, axis = along(a, axis)
     if x.dtype.kind not in "biu":
         raise TypeError(f"packbits takes integers or booleans, not {x.dtype}")
-    bits = _with_length(moveaxis(convert(x, BOOL), axis, -1), -(-x.shape[axis] // 8) * 8)
+    bits = fitted(moveaxis(convert(x, BOOL), axis, -1), x.ndim - 1, -(-x.shape[axis] // 8) * 8)
     return moveaxis(_wholes(bits, _places(bitorder)), -1, axis)
 
 
@@ -115,5 +109,5 @@ def unpackbits(
     if count is not None:
         if count < -bits.shape[-1]:
             raise ValueError(f"unpackbits: cannot drop {-count} of {bits.shape[-1]} bits")
-        bits = _with_length(bits, count if count >= 0 else bits.shape[-1] + count)
+        bits = fitted(bits, x.ndim - 1, count if count >= 0 else bits.shape[-1] + count)
     return moveaxis(bits, -1, axis)

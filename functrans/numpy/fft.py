@@ -15,9 +15,9 @@ from functrans.core.types import Value
 from functrans.lowering.scalar import part_dtype
 from functrans.numpy.joining import roll
 from functrans.numpy.operands import Axes, operand, owned
+from functrans.numpy.rows import fitted, floating
 from functrans.numpy.ufuncs import conj, divide, multiply
 from functrans.primitives.movement.counting import Iota
-from functrans.primitives.movement.layout import Pad, take_range
 from functrans.primitives.products.fourier import Fft, Irfft, Rfft
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
@@ -32,7 +32,7 @@ Sizes: TypeAlias = Sequence[int] | None
 
 def _signal(a: Any, *, is_complex: bool = False) -> Value:
     x = operand(a)
-    dtype = x.dtype if x.dtype.kind in "fc" else np.dtype(float)
+    dtype = floating(x.dtype)
     return convert(x, np.promote_types(dtype, np.complex64) if is_complex else dtype)
 
 
@@ -41,14 +41,6 @@ def _points(n: int | None, default: int) -> int:
     if points < 1:
         raise ValueError(f"a Fourier transform needs at least one point, not {points}")
     return points
-
-
-def _fitted(x: Value, axis: int, length: int) -> Value:
-    """`x` cut to `length` along `axis`, or extended with zeros."""
-    if length <= x.shape[axis]:
-        return take_range(x, axis, range(length))
-    shape = (*x.shape[:axis], length, *x.shape[axis + 1 :])
-    return Pad(tuple(map(range, x.shape)), shape)(x, x.dtype.type(0))
 
 
 def _scale(x: Value, points: int, norm: str | None, inverse: bool) -> np.generic:
@@ -62,7 +54,7 @@ def _complex(a: Any, n: int | None, axis: int, norm: str | None, inverse: bool) 
     x = _signal(a, is_complex=True)
     axis = normalize_axis_index(axis, x.ndim)
     n = _points(n, x.shape[axis])
-    return Fft(axis, n, inverse)(_fitted(x, axis, n), _scale(x, n, norm, inverse))
+    return Fft(axis, n, inverse)(fitted(x, axis, n), _scale(x, n, norm, inverse))
 
 
 def _from_real(a: Any, n: int | None, axis: int, norm: str | None, inverse: bool) -> Value:
@@ -71,14 +63,14 @@ def _from_real(a: Any, n: int | None, axis: int, norm: str | None, inverse: bool
         raise TypeError(f"this transform takes a real signal, not {x.dtype}. Use fft or ifft.")
     axis = normalize_axis_index(axis, x.ndim)
     n = _points(n, x.shape[axis])
-    return Rfft(axis, n)(_fitted(x, axis, n), _scale(x, n, norm, inverse))
+    return Rfft(axis, n)(fitted(x, axis, n), _scale(x, n, norm, inverse))
 
 
 def _to_real(a: Any, n: int | None, axis: int, norm: str | None, inverse: bool) -> Value:
     x = _signal(a, is_complex=True)
     axis = normalize_axis_index(axis, x.ndim)
     n = _points(n, 2 * (x.shape[axis] - 1))
-    return Irfft(axis, n)(_fitted(x, axis, n // 2 + 1), _scale(x, n, norm, inverse))
+    return Irfft(axis, n)(fitted(x, axis, n // 2 + 1), _scale(x, n, norm, inverse))
 
 
 def fft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Value:

@@ -147,9 +147,8 @@ def angle(z: Any, deg: bool = False) -> Value:
 
 def sinc(x: Any, /) -> Value:
     """`sin(pi x) / (pi x)`, with accurate derivatives of every order at and near 0."""
-    return numbers.Sinc()(
-        multiply(x if operand(x).dtype.kind in "fc" else operand(x, float), math.pi)
-    )
+    x = x if operand(x).dtype.kind in "fc" else operand(x, float)
+    return numbers.Sinc()(multiply(x, math.pi))
 
 
 def i0(x: Any) -> Value:

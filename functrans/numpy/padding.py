@@ -10,9 +10,10 @@ import numpy as np
 
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
-from functrans.numpy import functional, moments, reductions, statistics, ufuncs
+from functrans.numpy import functional, moments, quantiles, reductions, ufuncs
 from functrans.numpy.manipulation import flip
 from functrans.numpy.operands import known, operand, owned
+from functrans.numpy.rows import resized
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.movement.layout import Concatenate, Pad, take_range
 from functrans.transforms.primitives import reshaping
@@ -21,7 +22,7 @@ __all__ = ["pad"]
 
 
 def _with_length(x: Value, axis: int, length: int) -> Value:
-    return reshaping.broadcast_to(x, (*x.shape[:axis], length, *x.shape[axis + 1 :]))
+    return reshaping.broadcast_to(x, resized(x.shape, [axis], length))
 
 
 def _last(x: Value, axis: int, count: int = 1) -> Value:
@@ -32,8 +33,7 @@ def _last(x: Value, axis: int, count: int = 1) -> Value:
 
 
 def _constant(x: Value, axis: int, width: int, value: Any) -> Value:
-    shape = (*x.shape[:axis], width, *x.shape[axis + 1 :])
-    return reshaping.broadcast_to(owned(value, x.dtype), shape)
+    return reshaping.broadcast_to(owned(value, x.dtype), resized(x.shape, [axis], width))
 
 
 def _edge(x: Value, axis: int, width: int, _: None) -> Value:
@@ -42,14 +42,14 @@ def _edge(x: Value, axis: int, width: int, _: None) -> Value:
 
 def _linear_ramp(x: Value, axis: int, width: int, end: Any) -> Value:
     edge = _last(x, axis)
-    steps = width - 1 - owned(iota((*x.shape[:axis], width, *x.shape[axis + 1 :]), axis))
+    steps = width - 1 - owned(iota(resized(x.shape, [axis], width), axis))
     rise = ufuncs.subtract(ufuncs.multiply(edge, 1.0), end)
     ramp = ufuncs.add(ufuncs.multiply(steps, ufuncs.divide(rise, width)), end)
     return owned(ufuncs.floor(ramp) if x.dtype.kind in "iu" else ramp, x.dtype)
 
 
 def _statistic(name: str, x: Value, axis: int, width: int, length: int | None) -> Value:
-    function = getattr({"median": statistics, "mean": moments}.get(name, reductions), name)
+    function = getattr({"median": quantiles, "mean": moments}.get(name, reductions), name)
     value = function(x if length is None else _last(x, axis, int(length)), axis, keepdims=True)
     value = ufuncs.rint(value) if x.dtype.kind in "iu" and value.dtype.kind == "f" else value
     return _with_length(owned(value, x.dtype), axis, width)

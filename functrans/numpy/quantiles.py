@@ -13,13 +13,14 @@ from functrans.numpy import cumulative, moments, reductions, ufuncs
 from functrans.numpy.manipulation import concatenate
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.operands import Axes, as_axes, common_dtype, operand, owned, refuse
-from functrans.numpy.rows import as_rows, flat, floating, quiet, resized
+from functrans.numpy.rows import flat, floating, quiet, resized
 from functrans.numpy.searching import forbid
 from functrans.numpy.signals import blend
 from functrans.numpy.ufuncs import pick
 from functrans.primitives.movement.indexing import take_along_last
 from functrans.primitives.ordering.searching import Search
 from functrans.primitives.ordering.sorting import Argsort, order_statistics
+from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import broadcast_to, full, move_axis, reshape
 
@@ -82,7 +83,7 @@ def _reduced_shape(a: Value, axes: tuple[int, ...], keepdims: bool) -> tuple[int
 @quiet
 def _median(a: Value, axis: Axes, keepdims: bool, skip_nan: bool) -> Value:
     axes, dtype = as_axes(axis, a.ndim), floating(a.dtype)
-    rows, shape = as_rows(a, axes), _reduced_shape(a, axes, keepdims)
+    rows, shape = reshaping.as_rows(a, axes), _reduced_shape(a, axes, keepdims)
     if not rows.size:
         return adopt(full(shape, np.nan, dtype))
     count = _counted(rows, skip_nan)
@@ -125,7 +126,8 @@ def _quantile(
     if (dtype := common_dtype(floating(a.dtype).type(0), q)).kind == "c":
         raise TypeError(f"{name}: the array and q must be real")
     axes = as_axes(axis, a.ndim)
-    rows, shape = as_rows(a, axes), (*operand(q).shape, *_reduced_shape(a, axes, keepdims))
+    rows = reshaping.as_rows(a, axes)
+    shape = (*operand(q).shape, *_reduced_shape(a, axes, keepdims))
     q = flat(q, float) / whole
     forbid(~((q >= 0) & (q <= 1)), f"{name}: q must be from 0 to {whole}")
     if not rows.shape[-1]:
@@ -133,7 +135,7 @@ def _quantile(
     count = _counted(rows, skip_nan)
     if weights is not None:
         weights = owned(moments.aligned_weights(name, weights, a, axis), float)
-        result = _weighted(name, rows, as_rows(weights, axes), q)
+        result = _weighted(name, rows, reshaping.as_rows(weights, axes), q)
     elif method in _DISCRETE:
         (result,) = _at(rows, count, convert(_DISCRETE[method](count, q), INDEX))
     else:

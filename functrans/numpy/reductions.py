@@ -12,11 +12,11 @@ from functrans.lowering.plans import identity
 from functrans.lowering.scalar import BOOL
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import Axes, as_axes, operand, refuse
-from functrans.numpy.rows import along, as_rows, resized
+from functrans.numpy.rows import along, resized
 from functrans.primitives.movement.indexing import take_along_last
 from functrans.primitives.reductions.totals import ArgExtreme, Max, Min, Prod
 from functrans.transforms.primitives.masks import select
-from functrans.transforms.primitives.reshaping import broadcast_to, full, reshape
+from functrans.transforms.primitives.reshaping import as_rows, broadcast_to, full, reshape
 from functrans.transforms.primitives.sums import Reduce, Sum
 
 __all__ = [

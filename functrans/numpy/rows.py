@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from functrans.core.types import Shape, Value
 from functrans.numpy.operands import owned
-from functrans.primitives.movement.layout import take_range
-from functrans.transforms.primitives.reshaping import reshape, transpose
+from functrans.primitives.movement.layout import Pad, take_range
+from functrans.transforms.primitives.reshaping import reshape
 
 #: Decorates a function that uses operators, which are NumPy's own on eager arrays and may warn.
 quiet = np.errstate(all="ignore")
@@ -29,19 +28,19 @@ def along(a: Value, axis: int | None) -> tuple[Value, int]:
     return a, normalize_axis_index(axis or 0, a.ndim)
 
 
-def as_rows(a: Value, axes: Sequence[int]) -> Value:
-    """`a` with `axes` merged into one last axis."""
-    kept = [axis for axis in range(a.ndim) if axis not in axes]
-    length = math.prod(a.shape[axis] for axis in axes)
-    return reshape(transpose(a, (*kept, *axes)), (*(a.shape[axis] for axis in kept), length))
-
-
 def resized(shape: Shape, axes: Sequence[int], extent: int = 1) -> Shape:
     return tuple(extent if axis in axes else n for axis, n in enumerate(shape))
 
 
 def part(a: Value, axis: int, start: int | None = None, stop: int | None = None) -> Value:
     return take_range(a, axis, range(a.shape[axis])[start:stop])
+
+
+def fitted(x: Value, axis: int, length: int) -> Value:
+    """`x` cut to `length` along `axis`, or extended with zeros."""
+    if length <= x.shape[axis]:
+        return part(x, axis, 0, length)
+    return Pad(tuple(map(range, x.shape)), resized(x.shape, [axis], length))(x, x.dtype.type(0))
 
 
 def floating(dtype: np.dtype) -> np.dtype:

@@ -1,4 +1,4 @@
-"""Covariances and histograms. The quantiles are gathered here too."""
+"""Covariances and histograms."""
 
 from __future__ import annotations
 
@@ -18,14 +18,6 @@ from functrans.numpy.manipulation import concatenate, flip, squeeze
 from functrans.numpy.mathematics import isfinite
 from functrans.numpy.operands import common_dtype, known, operand, owned, refuse
 from functrans.numpy.products import matmul
-from functrans.numpy.quantiles import (
-    median,
-    nanmedian,
-    nanpercentile,
-    nanquantile,
-    percentile,
-    quantile,
-)
 from functrans.numpy.rows import floating, part, quiet, resized
 from functrans.numpy.searching import forbid, searchsorted
 from functrans.numpy.signals import diff
@@ -37,7 +29,7 @@ from functrans.transforms.primitives.reshaping import broadcast_to, full, reshap
 
 __all__ = [
     "bincount", "corrcoef", "cov", "digitize", "histogram", "histogram2d", "histogram_bin_edges",
-    "histogramdd", "median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile",
+    "histogramdd",
 ]  # fmt: skip
 
 

@@ -89,41 +89,35 @@ _loggamma = from_scipy("loggamma", lambda t, out, x: t * special.digamma(x), kin
 _gammasgn = from_scipy("gammasgn", lambda t, out, x: None)
 _riemann_zeta = from_scipy("_riemann_zeta", None)
 _betaln = mended(
-    from_scipy(
-        "betaln",
-        lambda t, out, a, b: t * -digamma_rise(a, b),
-        lambda t, out, a, b: t * -digamma_rise(b, a),
-    ),
-    _has_a_large_term,
-    _log_beta,
+    "betaln",
+    lambda t, out, a, b: t * -digamma_rise(a, b),
+    lambda t, out, a, b: t * -digamma_rise(b, a),
+    fails=_has_a_large_term,
+    instead=_log_beta,
 )
 _beta = mended(
-    from_scipy(
-        "beta",
-        lambda t, out, a, b: t * (-out * digamma_rise(a, b)),
-        lambda t, out, a, b: t * (-out * digamma_rise(b, a)),
-    ),
-    _has_a_large_term,
-    lambda a, b: jnp.exp(_log_beta(a, b)),
+    "beta",
+    lambda t, out, a, b: t * (-out * digamma_rise(a, b)),
+    lambda t, out, a, b: t * (-out * digamma_rise(b, a)),
+    fails=_has_a_large_term,
+    instead=lambda a, b: jnp.exp(_log_beta(a, b)),
 )
 _poch = mended(
-    from_scipy(
-        "poch",
-        lambda t, out, z, m: t * (out * digamma_rise(z, m)),
-        lambda t, out, z, m: t * (out * special.digamma(z + m)),
-    ),
-    lambda z, m: _has_a_large_term(z, z + m) & (m != jnp.floor(m)),
-    lambda z, m: jnp.exp(log_gamma_ratio(z, m)),
+    "poch",
+    lambda t, out, z, m: t * (out * digamma_rise(z, m)),
+    lambda t, out, z, m: t * (out * special.digamma(z + m)),
+    fails=lambda z, m: _has_a_large_term(z, z + m) & (m != jnp.floor(m)),
+    instead=lambda z, m: jnp.exp(log_gamma_ratio(z, m)),
 )
 _binom = mended(
-    from_scipy(
-        "binom",
-        lambda t, out, n, k: t * (out * digamma_rise(n - k + 1, k)),
-        lambda t, out, n, k: t * (out * digamma_rise(k + 1, n - 2 * k)),
-    ),
+    "binom",
+    lambda t, out, n, k: t * (out * digamma_rise(n - k + 1, k)),
+    lambda t, out, n, k: t * (out * digamma_rise(k + 1, n - 2 * k)),
     # For a few whole things SciPy multiplies out, which is exact where that is possible.
-    lambda n, k: _has_a_large_term(k, n - k) & ((k != jnp.floor(k)) | (k >= 20) & (n - k >= 20)),
-    lambda n, k: jnp.exp(-_log_beta(k + 1, n - k + 1) - jnp.log1p(n)),
+    fails=lambda n, k: (
+        _has_a_large_term(k, n - k) & ((k != jnp.floor(k)) | (k >= 20) & (n - k >= 20))
+    ),
+    instead=lambda n, k: jnp.exp(-_log_beta(k + 1, n - k + 1) - jnp.log1p(n)),
 )
 
 

@@ -70,22 +70,18 @@ def _whole_lower_tail(a: Value, x: Value) -> Value:
 
 
 _gammainc = mended(
-    from_scipy(
-        "gammainc",
-        lambda t, out, a, x: t * _gammainc_by_a(a, x),
-        lambda t, out, a, x: t * _gammainc_by_x(a, x),
-    ),
-    _is_cut_short,
-    _whole_lower_tail,
+    "gammainc",
+    lambda t, out, a, x: t * _gammainc_by_a(a, x),
+    lambda t, out, a, x: t * _gammainc_by_x(a, x),
+    fails=_is_cut_short,
+    instead=_whole_lower_tail,
 )
 _gammaincc = mended(
-    from_scipy(
-        "gammaincc",
-        lambda t, out, a, x: t * -_gammainc_by_a(a, x),
-        lambda t, out, a, x: t * -_gammainc_by_x(a, x),
-    ),
-    _is_cut_short,
-    lambda a, x: 1 - _whole_lower_tail(a, x),
+    "gammaincc",
+    lambda t, out, a, x: t * -_gammainc_by_a(a, x),
+    lambda t, out, a, x: t * -_gammainc_by_x(a, x),
+    fails=_is_cut_short,
+    instead=lambda a, x: 1 - _whole_lower_tail(a, x),
 )
 _betainc = from_scipy(
     "betainc",

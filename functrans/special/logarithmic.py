@@ -108,9 +108,10 @@ _rel_entr = from_scipy(
     lambda t, out, p, q: t * -quotient(p, q),
 )
 _kl_div = mended(
-    from_scipy("kl_div", *deviance.partials),
-    lambda p, q: (p > 0) & (q > 0) & (p + q < jnp.inf),
-    deviance,
+    "kl_div",
+    *deviance.partials,
+    fails=lambda p, q: (p > 0) & (q > 0) & (p + q < jnp.inf),
+    instead=deviance,
 )
 _boxcox = from_scipy(
     "boxcox",

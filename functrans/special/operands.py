@@ -12,6 +12,7 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.numpy.operands import common_dtype, inexact_dtype, operand
 from functrans.primitives.pointwise.elementary import Composed, Function
+from functrans.primitives.pointwise.special import from_scipy
 from functrans.transforms.primitives.elementwise import convert
 
 
@@ -63,8 +64,12 @@ class Formula(Composed):
 
 
 def mended(
-    function: Function, fails: Callable[..., Value], instead: Callable[..., Value]
+    name: str,
+    *partials: Callable[..., Value] | None,
+    fails: Callable[..., Value],
+    instead: Callable[..., Value],
 ) -> Formula:
     """One of SciPy's functions, with the value `instead` for the arguments where it `fails`."""
+    function = from_scipy(name, *partials)
     formula = lambda *xs: patched(function(*xs), fails(*xs), lambda: instead(*xs))
-    return Formula(function.name, formula, *function.partials)
+    return Formula(name, formula, *partials)

@@ -7,8 +7,8 @@ for which the index is `Mapped` is the one that the name means.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
@@ -16,6 +16,7 @@ from typing import NamedTuple, NoReturn
 from functrans.core.interpret import stage
 from functrans.core.jaxpr import Jaxpr, Var
 from functrans.core.primitive import Linear, Mapped, Primitive
+from functrans.core.settings import holding
 from functrans.core.types import ArrayType, Value
 from functrans.transforms.batching import batch_function
 from functrans.transforms.primitives import masks
@@ -35,13 +36,8 @@ class Axis(NamedTuple):
 _open: ContextVar[tuple[tuple[Axis, Value], ...]] = ContextVar("named_axes", default=())
 
 
-@contextmanager
-def naming(name: Hashable, size: int, index: Value) -> Iterator[None]:
-    token = _open.set((*_open.get(), (Axis(name, size, len(_open.get())), index)))
-    try:
-        yield
-    finally:
-        _open.reset(token)
+def naming(name: Hashable, size: int, index: Value) -> AbstractContextManager[None]:
+    return holding(_open, (*_open.get(), (Axis(name, size, len(_open.get())), index)))
 
 
 def open_axes() -> tuple[Axis, ...]:

@@ -7,7 +7,6 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from functrans.core.primitive import Mapped
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.plans import Blocks, Operand
 from functrans.lowering.scalar import INDEX
@@ -24,7 +23,12 @@ _SORTED_ROW = 16
 _SELECTED_RANKS = 6
 
 
-class _ByRows(Launched):
+class _OfRows(Launched):
+    def batch(self, size: int, *operands: Value) -> Value:
+        return self(*(batched(x, size) for x in operands))
+
+
+class _ByRows(_OfRows):
     def reads(self, x: Operand) -> Blocks:
         return Blocks(math.prod(x.shape[:-1]))
 
@@ -43,9 +47,6 @@ class Sort(_ByRows):
         order = Argsort(self.descending)(*primals)
         return take_along_last(primals[0], order), take_along_last(tangents[0], order)
 
-    def batch(self, size: int, x: Mapped) -> Value:
-        return self(x.value)
-
 
 @dataclass(frozen=True)
 class Argsort(_ByRows):
@@ -57,12 +58,9 @@ class Argsort(_ByRows):
     def kernel(self, x: ArrayType) -> Launch:
         return kernels.argsort(x.dtype, x.size // x.shape[-1], x.shape[-1], self.descending)
 
-    def batch(self, size: int, x: Mapped) -> Value:
-        return self(x.value)
-
 
 @dataclass(frozen=True)
-class Ranked(Launched):
+class Ranked(_OfRows):
     """What `Argsort` has at `count` ranks of each row, which are clamped to it.
 
     If `whole`, there is one rank, and the result has all the indices: those of lesser elements,
@@ -80,12 +78,9 @@ class Ranked(Launched):
     def kernel(self, x: ArrayType, ranks: ArrayType) -> Launch:
         return kernels.ranked(x.dtype, x.size // x.shape[-1], x.shape[-1], self.count, self.whole)
 
-    def batch(self, size: int, x: Value, ranks: Value) -> Value:
-        return self(batched(x, size), batched(ranks, size))
-
 
 @dataclass(frozen=True)
-class Greatest(Launched):
+class Greatest(_OfRows):
     """The indices, in order, of the `count` greatest elements of each row."""
 
     count: int
@@ -95,9 +90,6 @@ class Greatest(Launched):
 
     def kernel(self, x: ArrayType) -> Launch:
         return kernels.greatest(x.dtype, x.size // x.shape[-1], x.shape[-1], self.count)
-
-    def batch(self, size: int, x: Mapped) -> Value:
-        return self(x.value)
 
 
 def _selects(x: Value) -> bool:

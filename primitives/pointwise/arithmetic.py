@@ -16,7 +16,7 @@ from functrans.core.types import Value
 from functrans.lowering import scalar
 from functrans.lowering.scalar import BOOL, Element, Expr, Pair, part_dtype
 from functrans.transforms.primitives import masks
-from functrans.transforms.primitives.elementwise import Elementwise, convert
+from functrans.transforms.primitives.elementwise import Elementwise, RealLinear, convert
 from functrans.transforms.primitives.reshaping import zeros
 
 
@@ -29,7 +29,7 @@ def negated(t: Value) -> Value:
     return masks.scaled(negative, t, keeps_zeros=True)
 
 
-class Neg(Elementwise):
+class Neg(RealLinear):
     ufunc = np.negative
     kinds = "iufc"
 
@@ -39,9 +39,6 @@ class Neg(Elementwise):
 
     def element(self, x: Element) -> Element:
         return -x
-
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        return negated(tangents[0])
 
     def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
         return [negated(cotangent)]
@@ -275,12 +272,7 @@ class Bitcast(Elementwise):
         return x.bitcast(self.dtype)
 
 
-class _RealLinear(Elementwise):
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        return masks.scaled(self, tangents[0], keeps_zeros=True)
-
-
-class Conj(_RealLinear):
+class Conj(RealLinear):
     ufunc = np.conjugate
     kinds = "c"
 
@@ -291,7 +283,7 @@ class Conj(_RealLinear):
         return [masks.scaled(self, cotangent, keeps_zeros=True)]
 
 
-class Imag(_RealLinear):
+class Imag(RealLinear):
     kinds = "c"
 
     def result_dtype(self, dtype: np.dtype) -> np.dtype:

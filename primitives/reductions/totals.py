@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,15 +15,8 @@ from functrans.primitives.movement.layout import take_range
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
-from functrans.transforms.primitives.reshaping import reshape, transpose
+from functrans.transforms.primitives.reshaping import as_rows, reshape
 from functrans.transforms.primitives.sums import Reduce, Sum
-
-
-def _rows(x: Value, axes: Sequence[int]) -> Value:
-    """`x` with `axes` merged into one last axis."""
-    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
-    length = math.prod(x.shape[axis] for axis in axes)
-    return reshape(transpose(x, (*kept, *axes)), (*(x.shape[axis] for axis in kept), length))
 
 
 class _Extreme(Reduce):
@@ -58,14 +50,14 @@ class Prod(Reduce):
 
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         # Each slope is the product of all the other elements. Dividing would fail at zeros.
-        x, t = _rows(primals[0], self.axes), _rows(tangents[0], self.axes)
+        x, t = as_rows(primals[0], self.axes), as_rows(tangents[0], self.axes)
         last = len(x.shape) - 1
         before, after = (Cumulative("mul", last, reverse, True)(x) for reverse in (False, True))
         return Sum((last,))(t * (before * after))
 
     def expand(self, x: Value) -> Value:
         # Vector lanes would multiply in another order, where inf may meet 0 that NumPy's does not.
-        rows = _rows(x, self.axes)
+        rows = as_rows(x, self.axes)
         *kept, length = rows.shape
         if x.dtype.kind not in "fc" or length <= 4:
             return None

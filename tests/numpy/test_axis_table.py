@@ -14,6 +14,7 @@ from functrans.numpy import (
     nans,
     polynomials,
     products,
+    quantiles,
     reductions,
     searching,
     sets,
@@ -25,7 +26,7 @@ from tests.numpy.axis_table import TABLE
 
 MODULES = (
     cumulative, einsums, moments, nans, polynomials, products, reductions, searching, sets, signals,
-    sorting, statistics,
+    quantiles, sorting, statistics,
 )  # fmt: skip
 each_function = pytest.mark.parametrize("name", TABLE)
 

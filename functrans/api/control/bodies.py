@@ -21,11 +21,6 @@ from functrans.core.tree import Tree
 from functrans.core.types import PYTHON_TYPES, Value
 
 
-def flat_operands(subject: Subject, values: Tree, root: str) -> tuple[list[Value], tree.TreeDef]:
-    leaves, structure = tree.flatten(values)
-    return subject.operands(leaves, lambda: tree.leaf_names(structure, root)), structure
-
-
 def in_python() -> bool:
     """Under `disable_jit` alone, the user's functions run on plain values, and can be debugged."""
     return jit_disabled.get() and current_trace() is EAGER

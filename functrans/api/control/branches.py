@@ -28,8 +28,7 @@ def _branch(
     subjects = [Subject(transform, branch) for branch in branches]
     if in_python():
         return as_arrays(branches[int(index)](*with_arrays(operands)))
-    leaves, structure = tree.flatten(tuple(operands))
-    arrays = subjects[0].operands(leaves, lambda: tree.leaf_names(structure, "operands"))
+    arrays, structure = subjects[0].flatten(tuple(operands), "operands")
 
     def traced(subject: Subject) -> Staged:
         call = lambda inputs: subject.function(*structure.unflatten(inputs))

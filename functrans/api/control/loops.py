@@ -13,7 +13,6 @@ from functrans.api.control.bodies import (
     absorbs,
     as_arrays,
     common_length,
-    flat_operands,
     giving,
     in_python,
     with_arrays,
@@ -43,7 +42,7 @@ def _stage_step(
 
     A carry that starts as a Python number takes the dtype that the step gives it.
     """
-    start, structure = flat_operands(subject, init, "carry")
+    start, structure = subject.flatten(init, "carry")
     # The user of `fori_loop` knows nothing of its counter.
     counted = type(init) is _Counted
     shown = lambda structure: structure.child(1) if counted else structure
@@ -105,16 +104,12 @@ def _scan(
     length: int | None,
     reverse: bool = False,
 ) -> Tree:
-    arrays, structure = flat_operands(subject, xs, "xs")
+    arrays, structure = subject.flatten(xs, "xs")
     length = common_length(subject, arrays, structure, length)
 
     def step(carry: Tree, rows: list[Value]) -> tuple[Tree, Tree]:
         result = f(carry, structure.unflatten(rows))
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise StructureError(
-                f"{subject}: the body must return a pair, (carry, y). y may be None."
-            )
-        return result[0], result[1]
+        return subject.pair(result, "the body must return a pair, (carry, y). y may be None.")
 
     if in_python() and length:
         carry, ys = with_arrays(init), []
@@ -240,7 +235,7 @@ def map(f: Callable[[Tree], Tree], xs: Tree, *, batch_size: int | None = None) -
         return each(f, xs)
     if operator.index(batch_size) < 0:
         raise ValueError(f"{subject}: batch_size is negative")
-    length = common_length(subject, *flat_operands(subject, xs, "xs"), None)
+    length = common_length(subject, *subject.flatten(xs, "xs"), None)
     count = length // batch_size if batch_size else 0
     if not count:
         return vmap(f)(xs)

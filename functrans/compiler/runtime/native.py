@@ -7,7 +7,7 @@ import marshal
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -19,6 +19,7 @@ from functrans.compiler.runtime import cache as disk
 from functrans.compiler.runtime.llvmlite_private import emit_object
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side
 from functrans.compiler.runtime.symbols import resolve
+from functrans.core.settings import holding
 
 #: A linker keeps 9 KB for each library that it ever loaded, and costs 150 KB itself.
 LIBRARIES_PER_LINKER = 64
@@ -81,13 +82,8 @@ def target() -> Target:
     return _target.get() or host()
 
 
-@contextmanager
-def writing_for(target: Target) -> Iterator[None]:
-    token = _target.set(target)
-    try:
-        yield
-    finally:
-        _target.reset(token)
+def writing_for(target: Target) -> AbstractContextManager[None]:
+    return holding(_target, target)
 
 
 @once

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 import functrans.numpy as jnp
 from functrans.core.types import Value
 from functrans.lowering.scalar import part_dtype
+from functrans.numpy.linalg.arguments import floats
 from functrans.numpy.operands import inexact, operand, owned, refuse
 from functrans.primitives.movement.windows import OverlapAdd, Patches, Window
 
@@ -38,8 +39,7 @@ def detrend(
 ) -> Value:
     """Remove the mean, or a line from each of the pieces that start at the indices `bp`."""
     refuse("detrend", overwrite_data=overwrite_data or None)
-    x = owned(data)
-    x = x if x.dtype.kind in "fc" else owned(x, float)
+    (x,) = floats(data)
     if type in ("constant", "c"):
         return jnp.subtract(x, jnp.mean(x, axis, keepdims=True))
     if type not in ("linear", "l"):

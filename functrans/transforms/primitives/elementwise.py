@@ -41,8 +41,15 @@ class Elementwise(Broadcasting):
         return None
 
 
+class RealLinear(Elementwise):
+    """A function of one operand that is linear over the real numbers."""
+
+    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
+        return masks.scaled(self, tangents[0], keeps_zeros=True)
+
+
 @dataclass(frozen=True)
-class Convert(Elementwise):
+class Convert(RealLinear):
     """NumPy's `astype`. From complex to real it drops the imaginary part."""
 
     dtype: np.dtype
@@ -55,9 +62,6 @@ class Convert(Elementwise):
 
     def element(self, x: Element) -> Element:
         return scalar.convert(x, self.dtype)
-
-    def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
-        return masks.scaled(self, tangents[0], keeps_zeros=True)
 
     def transpose(self, cotangent: Value, x: Linear) -> list[Value]:
         return [masks.scaled(Convert(x.dtype), cotangent, keeps_zeros=True)]

@@ -34,6 +34,13 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
     return transpose(x, order)
 
 
+def as_rows(x: Value, axes: Sequence[int]) -> Value:
+    """`x` with `axes` merged into one last axis."""
+    kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+    length = math.prod(x.shape[axis] for axis in axes)
+    return reshape(transpose(x, (*kept, *axes)), (*(x.shape[axis] for axis in kept), length))
+
+
 def full(shape: Iterable[int], value: Any, dtype: np.dtype) -> Value:
     return broadcast_to(dtype.type(value), shape)
 
