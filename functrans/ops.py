@@ -57,9 +57,8 @@ def _over_segments(name: str, combine: str, what: str) -> Any:
             ids = jnp.where(ids < 0, count, ids)
         start = full((count + drops, *row), identity(combine, data.dtype), data.dtype)
         scatter = scatter_by(combine, (0,), (1,), bool(unique_indices))
-        return take_range(
-            scatter(start, reshape(data, (*ids.shape, 1, *row)), ids), 0, range(count)
-        )
+        totals = scatter(start, reshape(data, (*ids.shape, 1, *row)), ids)
+        return take_range(totals, 0, range(count))
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"""The {what} of each segment, or the identity for an empty one.

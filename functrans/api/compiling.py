@@ -53,9 +53,7 @@ def _exact_key(value: Any) -> Any:
     if isinstance(value, frozenset):
         return frozenset(map(_exact_key, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [
-            getattr(value, field.name) for field in dataclasses.fields(value) if field.compare
-        ]
+        fields = [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
         return value, *(_exact_key(x) for x in fields if isinstance(x, Hashable))
     return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
@@ -138,11 +136,9 @@ class Compiled(Wrapper):
         """A static parameter is static whether it is passed by position or by name."""
         known = parameters(function)
         for position, parameter in enumerate(known):
-            if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and self._static & {
-                position,
-                parameter.name,
-            }:
-                self._static |= {position, parameter.name}
+            keys = {position, parameter.name}
+            if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and self._static & keys:
+                self._static |= keys
         if known and not any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in known):
             valid = {*range(-len(known), len(known)), *(p.name for p in known)}
             if unknown := self._static - valid:
@@ -226,10 +222,8 @@ class Compiled(Wrapper):
         """How a call differs from the last one that was traced."""
         if not self._specializations:
             return "it is new (is jit applied again for each call?), or it closes over a tracer"
-        (structure, keywords, statics, types_, axes), old = (
-            key,
-            next(reversed(self._specializations)),
-        )
+        structure, keywords, statics, types_, axes = key
+        old = next(reversed(self._specializations))
         if axes != old[4]:
             return "the named axes of the vmaps around it changed"
         if keywords != old[1]:

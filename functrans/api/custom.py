@@ -154,9 +154,8 @@ class _CustomFunction(Wrapper):
                     f"{self._subject}: a rule cannot take the keyword-only {list(bound.kwargs)}"
                 )
             args = bound.args
-        call = _Call(
-            self._subject, [position % len(args) for position in self.nondiff_argnums], args
-        )
+        nondiff = [position % len(args) for position in self.nondiff_argnums]
+        call = _Call(self._subject, nondiff, args)
         operands = [strong(x) for x in call.operands]
         staged = self._subject.stage(
             lambda xs: self.fun(*call.everything(xs)), call.operands, opaque=True
@@ -253,12 +252,11 @@ class custom_jvp(_CustomFunction):
             *call.settings, call.arguments(primals), call.structure.unflatten(tangents)
         )
         result, slope = call.subject.pair(answer, "the rule must return (result, tangent)")
-        given = flatten_like(
-            slope, call.result_structure, lambda: f"{call.subject}: the tangent from its rule"
-        )
-        what = lambda: f"{call.subject}: each tangent from its rule"
+        what = lambda: f"{call.subject}: the tangent from its rule"
+        given = flatten_like(slope, call.result_structure, what)
+        each = lambda: f"{call.subject}: each tangent from its rule"
         outputs = call.outputs(result, "its rule")
-        slopes = [as_derivative(t, var, what) for t, var in zip(given, call.results)]
+        slopes = [as_derivative(t, var, each) for t, var in zip(given, call.results)]
         varies = [t is not None for t in slopes]
 
         def finish(values: Values, tangents: Values) -> tuple[Values, Values]:

@@ -51,9 +51,8 @@ class Point:
         positions = range(len(args)) if argnums is None else self._positions(argnums, len(args))
         self.arguments = {position: args[position] for position in positions}
         leaves, self.in_structure = tree.flatten(tuple(self.arguments.values()))
-        examples = [
-            x if is_weak(x) else adopt(x) for x in self.subject.operands(leaves, self.names)
-        ]
+        operands = self.subject.operands(leaves, self.names)
+        examples = [x if is_weak(x) else adopt(x) for x in operands]
 
         def call(inputs: list[Value]) -> Tree:
             replaced = dict(zip(positions, self.in_structure.unflatten(inputs)))
@@ -188,9 +187,8 @@ def pullback(point: Point) -> tuple[list[Value], Callable[[Tree], Tree]]:
     def pull(residuals: Sequence[Value], cotangent: Tree) -> Tree:
         arriving = _derivative_leaves("vjp: cotangent", cotangent, out_structure, jaxpr.outvars)
         leaving = reverse.pull_back(ClosedJaxpr(jaxpr, list(residuals)), arriving)
-        return results(
-            in_structure, map(masks.instantiated, leaving, jaxpr.invars[len(residuals) :])
-        )
+        inputs = jaxpr.invars[len(residuals) :]
+        return results(in_structure, map(masks.instantiated, leaving, inputs))
 
     return outputs, _as_tree(pull, linear.consts)
 
@@ -213,10 +211,8 @@ def linear_transpose(fun: Callable[..., Any], *primals: Tree) -> Callable[[Tree]
     def transposed(cotangent: Tree) -> Tree:
         what = "linear_transpose: cotangent"
         arriving = _derivative_leaves(what, cotangent, staged.structure, jaxpr.outvars, kinds)
-        leaving = reverse.transpose(jaxpr, staged.operands(inputs), arriving)
-        return results(
-            structure, map(masks.instantiated, cut(leaving, len(staged.consts))[1], inputs)
-        )
+        leaving = reverse.transpose(jaxpr, staged.operands(inputs), arriving)[len(staged.consts) :]
+        return results(structure, map(masks.instantiated, leaving, inputs))
 
     return transposed
 
@@ -268,12 +264,9 @@ def _value_and_grad(
 
     def differentiate(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
         point = Point(transform, fun, args, kwargs, argnums, has_aux)
-        if not point.out_structure.is_leaf() or not point.outputs or point.outputs[0].shape:
-            found = (
-                point.outputs[0].type
-                if point.out_structure.is_leaf() and point.outputs
-                else tree.sketch(point.out_structure)
-            )
+        is_array = point.out_structure.is_leaf() and point.outputs
+        if not is_array or point.outputs[0].shape:
+            found = point.outputs[0].type if is_array else tree.sketch(point.out_structure)
             raise DifferentiationError(
                 f"{point.subject} needs a scalar result, but the function returns {found}.\n"
                 "Sum it, return the rest with has_aux=True, or use jacobian, vjp or vmap(grad(f))."

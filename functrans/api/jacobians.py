@@ -75,16 +75,12 @@ def _jacobian(
         point = Point(transform, fun, args, kwargs, argnums, has_aux)
         point.require(holomorphic, real=real, allow_int=allow_int)
         outputs, blocks = sweep(point)
-        rows = [
-            results(
-                point.in_structure,
-                [reshape(b, y.shape + x.shape) for b, x in zip(row, point.inputs)],
-            )
-            for row, y in zip(blocks, point.outputs)
-        ]
-        matrix = point.out_structure.unflatten(
-            rows if isinstance(argnums, Sequence) else [r[0] for r in rows]
-        )
+        rows = []
+        for row, y in zip(blocks, point.outputs):
+            shaped = [reshape(b, y.shape + x.shape) for b, x in zip(row, point.inputs)]
+            arguments = results(point.in_structure, shaped)
+            rows.append(arguments if isinstance(argnums, Sequence) else arguments[0])
+        matrix = point.out_structure.unflatten(rows)
         return (matrix, point.answer(outputs)[1]) if has_aux else matrix
 
     return jacobian

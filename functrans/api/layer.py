@@ -130,9 +130,8 @@ class _Application:
     def _escaped(self, outputs: Values) -> bool:
         """Whether `forward` kept numbers that it may have computed outside the trace."""
         trace = current_trace()
-        kept = tree.leaves(
-            [self.ctx._saved, *(x for k, x in vars(self.ctx).items() if k[0] != "_")]
-        )
+        attributes = [x for name, x in vars(self.ctx).items() if name[0] != "_"]
+        kept = tree.leaves([self.ctx._saved, *attributes])
         plain = any(isinstance(x, np.ndarray | np.inexact | float) for x in kept)
         return plain and isinstance(trace, Trace) and trace.computed
 
@@ -158,17 +157,15 @@ class _Application:
         keeping = prune(Jaxpr([*self.whole.invars, *known], rest, kept), effects=False)[0]
         residuals = inline(keeping, [*consts, *primals, *known.values()])
         varied = [None if constant else x for x, constant in zip(outputs, self.constant)]
-        return outputs, custom_tangents(
-            self.layer.__name__, self.backward, residuals, tangents, varied
-        )
+        slopes = custom_tangents(self.layer.__name__, self.backward, residuals, tangents, varied)
+        return outputs, slopes
 
     def backward(self, residuals: Values, cotangents: Values) -> Values:
         if self.ctx._materialize:
             cotangents = list(map(masks.instantiated, cotangents, self.whole.outvars))
         with self.kept.standing_for(residuals):
-            given = self.kept.as_it_was(self.layer.backward)(
-                self.ctx, *(x if x is None else adopt(x) for x in cotangents)
-            )
+            backward = self.kept.as_it_was(self.layer.backward)
+            given = backward(self.ctx, *(x if x is None else adopt(x) for x in cotangents))
             return self._gradients(given)
 
     def _gradients(self, given: Any) -> list[Value]:

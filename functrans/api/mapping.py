@@ -69,9 +69,8 @@ def vmap(
         for x, axis in zip(subject.operands(varying, names), partition(flags, axes)[1]):
             x = adopt(strong(x))
             assert axis is not None
-            stacks.append(
-                move_axis(x, _checked(subject, axis, x.ndim, lambda: names()[len(stacks)]), 0)
-            )
+            axis = _checked(subject, axis, x.ndim, lambda: names()[len(stacks)])
+            stacks.append(move_axis(x, axis, 0))
         size = _batch_size(subject, stacks, axis_size, names)
 
         if axis_name is not None:
@@ -89,9 +88,8 @@ def vmap(
         examples = [Var(ArrayType(x.shape[1:], x.dtype)) for x in stacks]
         staged = subject.stage(call, examples, explain=explain)
         outputs = batch(staged.jaxpr, size, staged.operands(map(Mapped, stacks)))
-        return results(
-            staged.structure, _placed(subject, outputs, size, out_axes, staged.structure)
-        )
+        placed = _placed(subject, outputs, size, out_axes, staged.structure)
+        return results(staged.structure, placed)
 
     return mapped
 
@@ -99,9 +97,8 @@ def vmap(
 def _batch_size(
     subject: Subject, stacks: list[Value], axis_size: int | None, names: Callable[[], list[str]]
 ) -> int:
-    sizes = {len(x) for x in stacks} | (
-        {operator.index(axis_size)} if axis_size is not None else set()
-    )
+    given = () if axis_size is None else (operator.index(axis_size),)
+    sizes = {*map(len, stacks), *given}
     if not sizes:
         raise ValueError(f"{subject}: no argument is mapped. Map one, or give axis_size.")
     if len(sizes) > 1:

@@ -39,11 +39,8 @@ def _whole_order(subject: Subject, order: Any) -> int:
             f"{subject}: the order is traced, but it sets the size of the result. "
             "Pass a Python int, or list the order in jit's static_argnums."
         )
-    if (
-        isinstance(order, bool | np.bool_)
-        or np.ndim(order)
-        or np.asarray(order).dtype.kind not in "iu"
-    ):
+    is_flag = isinstance(order, bool | np.bool_)
+    if is_flag or np.ndim(order) or np.asarray(order).dtype.kind not in "iu":
         raise TypeError(f"{subject}: the order must be an integer, not {order!r}")
     if order < 0:
         raise ValueError(f"{subject}: the order must not be negative, but it is {order}")

@@ -177,11 +177,8 @@ def parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
 def as_tuple(setting: Any) -> tuple[Any, ...]:
     if setting is None:
         return ()
-    return (
-        tuple(setting)
-        if isinstance(setting, Collection) and not isinstance(setting, str)
-        else (setting,)
-    )
+    is_several = isinstance(setting, Collection) and not isinstance(setting, str)
+    return tuple(setting) if is_several else (setting,)
 
 
 def results(structure: TreeDef, leaves: Iterable[Value]) -> Tree:
@@ -232,9 +229,8 @@ def stage_abstractly(
     names = lambda: subject.names(dynamic)
 
     def call(inputs: list[Tracer]) -> Tree:
-        return call_with_replaced(
-            function, args, kwargs, dict(zip(dynamic, structure.unflatten(inputs)))
-        )
+        replaced = dict(zip(dynamic, structure.unflatten(inputs)))
+        return call_with_replaced(function, args, kwargs, replaced)
 
     explain = lambda position: f"the argument {names()[position]} of {subject}."
     operands = subject.operands([*map(_without_data, leaves)], names)

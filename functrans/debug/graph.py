@@ -164,9 +164,8 @@ class _Drawing:
         count = loop.carries if isinstance(loop, Scan) else len(eqn.outvars)
         inputs = self.with_literals(box, eqn.invars[:first], operands[:first])
         for k in range(first, len(operands)):
-            role, var = (
-                ("carry", eqn.invars[k]) if k < first + count else ("row", loop.body.invars[k])
-            )
+            is_carry = k < first + count
+            role, var = ("carry", eqn.invars[k]) if is_carry else ("row", loop.body.invars[k])
             inputs.append(self.port(box, role, var, operands[k], _INPUT))
         if isinstance(loop, While):
             (verdict,) = self.body(box, loop.test, inputs)

@@ -141,9 +141,8 @@ def psum_scatter(
     refuse("psum_scatter", axis_index_groups=axis_index_groups)
 
     def share(total: Value) -> Value:
-        shares = _dealt(
-            "psum_scatter", owned(total), scatter_dimension, axis_size(axis_name), tiled
-        )
+        size = axis_size(axis_name)
+        shares = _dealt("psum_scatter", owned(total), scatter_dimension, size, tiled)
         return shares.at[axis_index(axis_name)].get(mode="promise_in_bounds")
 
     return tree.map_leaves(share, psum(x, axis_name))

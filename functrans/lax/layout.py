@@ -79,9 +79,8 @@ def broadcast_in_dim(
         raise TypeError(f"broadcast_in_dim: {axes} does not place the axes of {x.shape} in {shape}")
     extents = dict(zip(axes, x.shape))
     x = reshaping.transpose(x, map(axes.index, sorted(axes)))
-    return jnp.broadcast_to(
-        reshaping.reshape(x, (extents.get(a, 1) for a in range(len(shape)))), shape
-    )
+    x = reshaping.reshape(x, (extents.get(a, 1) for a in range(len(shape))))
+    return jnp.broadcast_to(x, shape)
 
 
 def broadcast_like(arr: Any, like_arr: Any) -> Value:

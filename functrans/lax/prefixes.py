@@ -34,9 +34,8 @@ def associative_scan(
         even = combine([y[: (length - 1) // 2] for y in odd], [x[2::2] for x in xs])
         return [_interleaved(jnp.concatenate([x[:1], e]), o) for x, e, o in zip(xs, even, odd)]
 
-    return structure.unflatten(
-        [jnp.moveaxis(x[:: -1 if reverse else 1], 0, axis) for x in prefixes(arrays)]
-    )
+    scanned = (x[:: -1 if reverse else 1] for x in prefixes(arrays))
+    return structure.unflatten([jnp.moveaxis(x, 0, axis) for x in scanned])
 
 
 def _interleaved(even: Value, odd: Value) -> Value:

@@ -164,9 +164,8 @@ def reduce_window(
     lengths = list(map(dilated, monoid.shape, spread))
     # A named padding is that of the array before it is dilated.
     if isinstance(padding, str):
-        padding = padtype_to_pads(
-            monoid.shape, list(map(dilated, taps, dilations)), strides, padding
-        )
+        spans = list(map(dilated, taps, dilations))
+        padding = padtype_to_pads(monoid.shape, spans, strides, padding)
     windows, lows = sliding(name, lengths, taps, strides, dilations, padding)
     moving = [axis for axis, window in enumerate(windows) if window != Window(window.count, 1)]
     first, stop = min(moving, default=0), max(moving, default=-1) + 1

@@ -54,20 +54,16 @@ def _library_call() -> FrameType | None:
 def instead_of(module: str, name: str) -> str:
     """What stands in for a function of NumPy or SciPy. `name` may be like "norm.pdf"."""
     try:
-        exported = importlib.import_module(f"functrans.{module}").__all__
+        ours = importlib.import_module(f"functrans.{module}")
     except ModuleNotFoundError:
-        exported = ()
+        ours = None
     first, _, rest = name.partition(".")
-    if first in exported and (not rest or rest in _exports(f"functrans.{module}", first)):
+    if ours and first in ours.__all__ and (not rest or rest in dir(getattr(ours, first))):
         return f"Write functrans.{module}.{name} for {module}.{name}."
     return (
         f"functrans has no {module}.{name}. Write it with functrans.numpy, or call it through "
         "functrans.pure_callback, with custom_jvp for its derivative."
     )
-
-
-def _exports(module: str, name: str) -> list[str]:
-    return dir(getattr(sys.modules[module], name))
 
 
 def _known_as(owner: object, module: str) -> str:

@@ -101,11 +101,9 @@ def install(jnp: ModuleType) -> None:
         return result
 
     # The bare functions save a call over the ufunc objects.
+    bare = {k: getattr(ufuncs, name, None) or getattr(jnp, name) for k, name in _OPERATORS.items()}
     OPERATORS.update(
-        {
-            key: getattr(ufuncs, name, None) or getattr(jnp, name)
-            for key, name in _OPERATORS.items()
-        },
+        bare,
         getitem=writing.getitem,
         setitem=writing.setitem,
         in_place=writing.in_place,

@@ -130,13 +130,10 @@ def _plan(terms: Sequence[_Term], out: Labels, optimize: Any) -> tuple[Any, Any]
         optimize = optimize[1:]
     labels = dict.fromkeys(label for term in terms for label in term.labels)
     symbols = {label: opt_einsum.get_symbol(number) for number, label in enumerate(labels)}
-    *inputs, result = (
-        "".join(map(symbols.__getitem__, ks)) for ks in (*(t.labels for t in terms), out)
-    )
+    spelled = lambda labels: "".join(symbols[label] for label in labels)
+    subscripts = ",".join(spelled(term.labels) for term in terms) + "->" + spelled(out)
     sizes = [term.value.shape for term in terms]
-    return opt_einsum.contract_path(
-        f"{','.join(inputs)}->{result}", *sizes, shapes=True, optimize=optimize
-    )
+    return opt_einsum.contract_path(subscripts, *sizes, shapes=True, optimize=optimize)
 
 
 def einsum(

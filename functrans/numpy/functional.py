@@ -53,12 +53,8 @@ def _over_loops(function: Callable[..., Any], arrays: Sequence[Value], loops: li
         in_axes = tuple(0 if loop[axis] == whole[axis] else None for loop in padded)
         function = mapping.vmap(function, in_axes)
     mapped = [[n for n, size in zip(loop, whole) if n == size] for loop in padded]
-    return function(
-        *(
-            reshaping.reshape(x, (*m, *x.shape[len(loop) :]))
-            for x, m, loop in zip(arrays, mapped, loops)
-        )
-    )
+    shapes = [(*m, *x.shape[len(loop) :]) for x, m, loop in zip(arrays, mapped, loops)]
+    return function(*map(reshaping.reshape, arrays, shapes))
 
 
 def vectorize(
@@ -76,9 +72,8 @@ def vectorize(
         keys = [key for key in given if key not in excluded]
         if inputs is not None and len(inputs) != len(keys):
             raise TypeError(f"vectorize: {signature} takes {len(inputs)} arrays, not {len(keys)}")
-        cores = {
-            k: core for k, core in zip(keys, inputs or [[]] * len(keys)) if given[k] is not None
-        }
+        wanted = zip(keys, inputs or [[]] * len(keys))
+        cores = {k: core for k, core in wanted if given[k] is not None}
         arrays, sizes = [owned(given[key]) for key in cores], {}  # type: ignore[var-annotated]
         loops = [_loop_shape(x.shape, core, sizes) for x, core in zip(arrays, cores.values())]
 

@@ -257,6 +257,5 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Value, ...]:
     message = f"unravel_index: index {{}} is out of bounds for the shape {shape}"
     Check(range(-size, size), ValueError, message).on_all(flat)
     strides = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-    return tuple(
-        ufuncs.remainder(ufuncs.floor_divide(flat, stride), n) for stride, n in zip(strides, shape)
-    )
+    quotients = (ufuncs.floor_divide(flat, stride) for stride in strides)
+    return tuple(map(ufuncs.remainder, quotients, shape))

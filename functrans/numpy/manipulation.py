@@ -39,11 +39,9 @@ def reshape(
         raise ValueError(f"reshape: an array of shape {a.shape} cannot become {shape}")
     if order not in ("C", "F"):
         raise ValueError(f"reshape: order must be 'C' or 'F', not {order!r}")
-    return (
-        reshaping.reshape(a, extents)
-        if order == "C"
-        else transpose(reshaping.reshape(a.T, extents[::-1]))
-    )
+    if order == "C":
+        return reshaping.reshape(a, extents)
+    return transpose(reshaping.reshape(a.T, extents[::-1]))
 
 
 def ravel(a: Any, order: str = "C", *, out_sharding: None = None) -> Value:
@@ -69,10 +67,8 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Value:
 def moveaxis(a: Any, source: Any, destination: Any) -> Value:
     a = owned(a)
     sources, targets = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
-    moved, others = (
-        dict(zip(targets, sources, strict=True)),
-        (k for k in range(a.ndim) if k not in sources),
-    )
+    moved = dict(zip(targets, sources, strict=True))
+    others = (k for k in range(a.ndim) if k not in sources)
     return reshaping.transpose(a, [moved[k] if k in moved else next(others) for k in range(a.ndim)])
 
 

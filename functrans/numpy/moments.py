@@ -109,9 +109,8 @@ def aligned_weights(name: str, weights: Any, a: Value, axis: Axes) -> Value:
     if weights.shape != tuple(a.shape[k] for k in axes):
         raise ValueError(f"{shapes}, which do not agree along the axis {axis}")
     extents = (n if k in axes else 1 for k, n in enumerate(a.shape))
-    return broadcast_to(
-        reshape(transpose(weights, map(axes.index, sorted(axes))), extents), a.shape
-    )
+    in_order = transpose(weights, map(axes.index, sorted(axes)))
+    return broadcast_to(reshape(in_order, extents), a.shape)
 
 
 def average(

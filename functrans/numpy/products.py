@@ -76,9 +76,8 @@ def vecdot(
     precision: Any = None,
     preferred_element_type: Any = None,
 ) -> Value:
-    a, b = (
-        move_axis(x, normalize_axis_index(axis, x.ndim), -1) for x in (_conjugated(x1), operand(x2))
-    )
+    a, b = _conjugated(x1), operand(x2)
+    a, b = (move_axis(x, normalize_axis_index(axis, x.ndim), -1) for x in (a, b))
     return _stacked("vecdot", a, "k", b, "k", preferred_element_type)
 
 

@@ -92,11 +92,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: Sequence[Any], kwargs: dict[
         return tuple(results) if ufunc.nout > 1 else results[0]
     result = _apply_ufunc(ufunc, method, args, kwargs)
     # `array + tracer` arrives here too, and cannot be told from `np.add(array, tracer)`.
-    if (
-        method == "__call__"
-        and ufunc in _OPERATORS
-        and isinstance(args[0], np.ndarray | np.generic)
-    ):
+    is_operator = method == "__call__" and ufunc in _OPERATORS
+    if is_operator and isinstance(args[0], np.ndarray | np.generic):
         return writing.of_operator(result, args)
     return writing.fresh(result)
 

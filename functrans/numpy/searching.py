@@ -57,10 +57,8 @@ def _moded(indices: Value, length: int, mode: str | None) -> tuple[Value, dict[s
     """Indices and options for `.at`, which knows neither "wrap" nor "raise"."""
     if mode == "wrap":
         return ufuncs.remainder(indices, length or 1), {"mode": "clip"}
-    return indices, {
-        "mode": None if mode == "raise" else mode,
-        "wrap_negative_indices": mode != "clip",
-    }
+    mode = None if mode == "raise" else mode
+    return indices, {"mode": mode, "wrap_negative_indices": mode != "clip"}
 
 
 def take(

@@ -60,12 +60,9 @@ def _firsts(ordered: Value, equal_nan: bool = True) -> Value:
 
 
 def _picked(items: Value, found: Value, real: Value, fill_value: Any = None) -> Value:
-    if fill_value is None:
-        is_empty = not (len(items) and found.size)
-        fill_value = (
-            0 if is_empty else ufuncs.pick(real[0], take(items, found[:1], 0), items.dtype.type(0))
-        )
-    return padded(items, 0, found, real, fill_value)
+    if fill_value is None and len(items) and found.size:
+        fill_value = ufuncs.pick(real[0], take(items, found[:1], 0), items.dtype.type(0))
+    return padded(items, 0, found, real, 0 if fill_value is None else fill_value)
 
 
 def unique(
@@ -171,11 +168,8 @@ def intersect1d(
     common = _picked(a, found, real, fill_value)
     if not return_indices:
         return common
-    indices = (
-        _picked(argsort(ar1), found, real, ar1.size),
-        _picked(argsort(ar2), searchsorted(b, common), real, ar2.size),
-    )
-    return common, *indices
+    first = _picked(argsort(ar1), found, real, ar1.size)
+    return common, first, _picked(argsort(ar2), searchsorted(b, common), real, ar2.size)
 
 
 def setdiff1d(

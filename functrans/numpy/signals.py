@@ -52,9 +52,8 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Value:
     ary = flat(ary)
-    pieces = [
-        flat(x) for x in (to_begin, ufuncs.subtract(ary[1:], ary[:-1]), to_end) if x is not None
-    ]
+    steps = ufuncs.subtract(ary[1:], ary[:-1])
+    pieces = [flat(x) for x in (to_begin, steps, to_end) if x is not None]
     if not all(np.can_cast(x.dtype, ary.dtype, "same_kind") for x in pieces):
         raise TypeError(f"ediff1d: to_begin and to_end must fit the array's {ary.dtype}")
     return concatenate(pieces, dtype=ary.dtype)
@@ -189,10 +188,8 @@ def _convolve(name: str, a: Any, v: Any, mode: str, preferred: Any) -> Value:
         raise ValueError(f"{name}: mode must be one of {[*paddings]}, not {mode!r}")
     window = Window(signal.size + sum(paddings[mode]) - overhang, taps.size, 1, 1)
     slide = Convolve(RESPONSE, (window,), signal.shape, paddings[mode][:1])
-    image, kernel = (
-        reshape(signal, (1, signal.size, 1, 1)),
-        reshape(flip(taps), (taps.size, 1, 1, 1)),
-    )
+    image = reshape(signal, (1, signal.size, 1, 1))
+    kernel = reshape(flip(taps), (taps.size, 1, 1, 1))
     return flat(slide(image, kernel), dtype)
 
 

@@ -155,10 +155,8 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     if range is None:
         range = (reductions.min(a), reductions.max(a)) if a.size else (0, 1)
     low, high = (owned(end, floating(common_dtype(a, *range))) for end in range)
-    forbid(
-        ~(isfinite(low) & isfinite(high) & (low <= high)),
-        "histogram needs a finite range, in order",
-    )
+    is_valid = isfinite(low) & isfinite(high) & (low <= high)
+    forbid(~is_valid, "histogram needs a finite range, in order")
     margin = convert(low == high, low.dtype) / 2
     return linspace(low - margin, high + margin, bins + 1)
 

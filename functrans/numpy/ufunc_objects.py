@@ -124,9 +124,8 @@ class ufunc(Exportable):
         if native := _NATIVE.get(self._model):
             total = getattr(reductions, native.reduction)
             if native.running:
-                return owned(
-                    total(x, axes, keepdims=keepdims, initial=initial, where=where), x.dtype
-                )
+                result = total(x, axes, keepdims=keepdims, initial=initial, where=where)
+                return owned(result, x.dtype)
             result = total(x, axes, keepdims=keepdims, where=where)
             return result if initial is None else self._step(result, initial)
         if len(axes) > 1 and self._model and self._model not in _ASSOCIATIVE:

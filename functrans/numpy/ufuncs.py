@@ -163,9 +163,8 @@ divide, floor_divide = _plain(arithmetic.divide), _plain(division.floor_divide)
 remainder, negative = _plain(division.remainder), _plain(arithmetic.negative)
 absolute, copysign = _plain(arithmetic.absolute), _plain(elementary.copysign)
 maximum, minimum = _plain(arithmetic.maximum), _plain(arithmetic.minimum)
-fmod, gcd, lcm, logaddexp2 = map(
-    _plain, (division.fmod, numbers.gcd, numbers.lcm, numbers.logaddexp2)
-)
+fmod, logaddexp2 = _plain(division.fmod), _plain(numbers.logaddexp2)
+gcd, lcm = _plain(numbers.gcd), _plain(numbers.lcm)
 positive = like_ufunc(np.positive, adopt)
 square = like_ufunc(np.square, arithmetic.IntegerPower(2))
 
@@ -234,11 +233,8 @@ def _comparison(ufunc: np.ufunc, primitive: arithmetic.Formula, *, swapped: bool
             return primitive(*promoted(*values))
         # Integers compare by value, even where no one dtype holds both.
         x, y = (np.uint64(v) if type(v) is int and v >= 2**63 else operand(v) for v in values)
-        if (
-            x.dtype.itemsize < 8
-            and type(values[1]) is int
-            and np.iinfo(x.dtype).min <= y <= np.iinfo(x.dtype).max
-        ):
+        is_narrowed = x.dtype.itemsize < 8 and type(values[1]) is int
+        if is_narrowed and np.iinfo(x.dtype).min <= y <= np.iinfo(x.dtype).max:
             y = x.dtype.type(y)
         if (dtype := np.promote_types(x.dtype, y.dtype)).kind != "f":
             return primitive(convert(x, dtype), convert(y, dtype))

@@ -179,9 +179,8 @@ def _update(x: Tracer, value: Value | str, source: Tracer | None = None) -> None
             take = view.memory.take
             _update(view, reason or (take(x.frozen()) if take else _MAY_SHARE), x)
     if (base := memory.base) is not None and base is not source:
-        _update(
-            base, reason or (_put(base.frozen(), memory, value) if memory.take else _MAY_SHARE), x
-        )
+        whole = reason or (_put(base.frozen(), memory, value) if memory.take else _MAY_SHARE)
+        _update(base, whole, x)
 
 
 def _is_local(x: Tracer) -> bool:

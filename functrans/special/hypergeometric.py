@@ -100,10 +100,8 @@ def _checked(
         value, error = jnp.where(fits | jnp.isinf(theirs), theirs, jnp.nan), _TOLERABLE
         for other, its_error in series(is_doubtful):
             is_better = its_error < error
-            value, error = (
-                jnp.where(is_better, other, value),
-                jnp.where(is_better, its_error, error),
-            )
+            value = jnp.where(is_better, other, value)
+            error = jnp.where(is_better, its_error, error)
         return value
 
     return patched(theirs, is_doubtful, second_opinion)

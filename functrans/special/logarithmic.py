@@ -43,10 +43,8 @@ __all__ = [
 def _logit_element(p: Expr) -> Expr:
     # The odds are near 1 around p = 1/2, where their logarithm would lose its digits.
     smaller = scalar.select(p < 0.5, p, 1 - p)
-    size = scalar.select(
-        smaller < 1e-30, -maths("log", smaller), maths("log1p", abs(2 * p - 1) / smaller)
-    )
-    return size.copysign(p - 0.5)
+    far, near = -maths("log", smaller), maths("log1p", abs(2 * p - 1) / smaller)
+    return scalar.select(smaller < 1e-30, far, near).copysign(p - 0.5)
 
 
 def _log_ratio(p: Value, q: Value) -> Value:

@@ -40,11 +40,8 @@ class Check(Primitive):
         return []
 
     def simplify(self, x: Tracer) -> list[Value] | None:
-        return (
-            []
-            if x.variable.literal is not None and int(x.variable.literal) in self.allowed
-            else None
-        )
+        literal = x.variable.literal
+        return [] if literal is not None and int(literal) in self.allowed else None
 
     def on_all(self, x: Value) -> list[Value]:
         """Check every element of an array."""

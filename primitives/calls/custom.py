@@ -10,7 +10,7 @@ import numpy as np
 
 from functrans.core.errors import DifferentiationError
 from functrans.core.interpret import cut, inline, run, stage
-from functrans.core.jaxpr import ClosedJaxpr, Jaxpr
+from functrans.core.jaxpr import Jaxpr
 from functrans.core.primitive import Linear, Mapped, Primitive
 from functrans.core.trace import eagerly
 from functrans.core.types import ArrayType, Value, Values, is_inexact, type_of
@@ -111,17 +111,13 @@ class CustomLinear(Primitive):
             ) from None
         return list(map(masks.instantiated, results[len(results) - len(outputs) :], outputs))
 
-    def _as_jaxpr(self, operands: Values) -> ClosedJaxpr:
-        return stage(self.expand, *operands)[0]
-
     def evaluate(self, *operands: np.ndarray) -> list[np.ndarray]:
         with eagerly():
             return [np.asarray(x) for x in self.expand(*operands)]
 
     def jvp(self, primals: Values, tangents: Values) -> tuple[Values, Values]:
-        jaxpr, consts = self._as_jaxpr(primals)
-        outputs, tangents = jvp(jaxpr, [*consts, *primals], [*(None for _ in consts), *tangents])
-        return outputs, tangents
+        (jaxpr, consts), _ = stage(self.expand, *primals)
+        return jvp(jaxpr, [*consts, *primals], [*(None for _ in consts), *tangents])
 
     def transpose(self, cotangents: Values, *operands: Value) -> Values:
         return [None] * self.residuals + list(self.backward(operands[: self.residuals], cotangents))

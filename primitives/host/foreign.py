@@ -42,8 +42,7 @@ class Foreign(Opaque):
             for pointer, type_ in zip(outputs, self.out_types):
                 emitter.clear(pointer, type_.nbytes)
             callee = emitter.link(self.entry.address, self.entry)
-            emitter.call_native(
-                callee, inputs + outputs, emitter.link(extents.ctypes.data, extents)
-            )
+            data = emitter.link(extents.ctypes.data, extents)
+            emitter.call_native(callee, inputs + outputs, data)
 
         return Routine(emit, _WORK + sum(type_.size for type_ in types))

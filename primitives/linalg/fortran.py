@@ -164,9 +164,8 @@ class Fortran(Primitive):
             return None
         apply = lambda size, chunk: replace(self, stack=(size,), is_chunk=True)(*chunk)
         flat = [reshape(x, (count, *x.shape[len(self.stack) :])) for x in operands]
-        results = in_chunks(
-            apply, count, math.ceil(CHUNK_WORK / self._work), flat, [True] * len(flat)
-        )
+        per_chunk = math.ceil(CHUNK_WORK / self._work)
+        results = in_chunks(apply, count, per_chunk, flat, [True] * len(flat))
         return [reshape(y, self.stack + y.shape[1:]) for y in results]
 
     def lower(self, *operands: Operand) -> Plan:
@@ -178,10 +177,8 @@ class Fortran(Primitive):
             pointers = dict(zip([*given, *results, *spare], inputs + outputs))
             strides = [x.nbytes for x in stacked.values()]
             matrices = emitter.blas_for(max(x.size for x in stacked.values()))
-            with (
-                matrices,
-                emitter.each([pointers[k] for k in stacked], Stack(count, strides)) as items,
-            ):
+            each = emitter.each([pointers[k] for k in stacked], Stack(count, strides))
+            with matrices, each as items:
                 pointers.update(zip(stacked, items))
                 arguments = (pointers.get(k, x) for k, x in enumerate(self.arguments))
                 emitter.fortran(library, name, self._dtype, *arguments)

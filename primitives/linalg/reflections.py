@@ -44,9 +44,8 @@ class Reflectors(Stacked):
     def compute(self, a: Value) -> list[Value]:
         m, n = a.shape[-2:]
         rest = (write(a.dtype, min(m, n)), *workspace(a.dtype, min(BLOCK, m) * n), INFO)
-        packed, scales, _ = fortran.call(
-            "lapack.geqrf", a.shape[:-2], m, n, update(swap(a)), m, *rest
-        )
+        arguments = (m, n, update(swap(a)), m, *rest)
+        packed, scales, _ = fortran.call("lapack.geqrf", a.shape[:-2], *arguments)
         return [swap(packed), scales]
 
 
@@ -127,9 +126,8 @@ class Hessenberg(Stacked):
     def compute(self, a: Value) -> list[Value]:
         n = a.shape[-1]
         rest = (write(a.dtype, n), *workspace(a.dtype, BLOCK * n + _BLOCK_FACTOR), INFO)
-        packed, scales, _ = fortran.call(
-            "lapack.gehrd", a.shape[:-2], n, 1, n, update(swap(a)), n, *rest
-        )
+        arguments = (n, 1, n, update(swap(a)), n, *rest)
+        packed, scales, _ = fortran.call("lapack.gehrd", a.shape[:-2], *arguments)
         return [swap(packed), scales[..., :-1]]
 
 

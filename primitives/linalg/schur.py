@@ -42,10 +42,8 @@ class Schur(Stacked):
             *workspace(dtype, (BLOCK + 3) * n),
             *([] if is_real else [scratch(part_dtype(dtype), n)]),
         )
-        results = fortran.call_if_finite(
-            "lapack.gees", a, lambda copy: (b"V", b"N", unused, n, copy, n, *rest, unused, INFO)
-        )
-        return [*map(swap, results)]
+        arguments = lambda copy: (b"V", b"N", unused, n, copy, n, *rest, unused, INFO)
+        return [*map(swap, fortran.call_if_finite("lapack.gees", a, arguments))]
 
 
 class Reordered(Stacked):

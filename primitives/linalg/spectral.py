@@ -156,11 +156,9 @@ class Eigh(_Spectral):
         work = [*workspace(a.dtype, size), *(workspace(part, size) if part != a.dtype else ())]
         rest = (n, write(part, n), *work, *workspace(INT, 5 * n + 3), INFO)
         job, half = b"V" if self.vectors else b"N", b"U" if self.from_upper else b"L"
-        vectors, values = call_if_finite(
-            "lapack.syevd" if part == a.dtype else "lapack.heevd",
-            hermitian(a),
-            lambda copy: (job, half, n, copy, *rest),
-        )
+        routine = "lapack.syevd" if part == a.dtype else "lapack.heevd"
+        arguments = lambda copy: (job, half, n, copy, *rest)
+        vectors, values = call_if_finite(routine, hermitian(a), arguments)
         return [values, swap(vectors)][: 1 + self.vectors]
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
@@ -221,9 +219,8 @@ class Eig(_Spectral):
             *workspace(dtype, (2 * BLOCK + 4) * n),
             *([] if is_real else [scratch(part_dtype(dtype), 2 * n)]),
         )
-        _, w, *bases = call_if_finite(
-            "lapack.geev", a, lambda copy: (*jobs, n, copy, n, *rest, INFO)
-        )
+        arguments = lambda copy: (*jobs, n, copy, n, *rest, INFO)
+        _, w, *bases = call_if_finite("lapack.geev", a, arguments)
         if not is_real:
             return [w, *map(swap, bases)]
         imaginary, *bases = bases
@@ -274,9 +271,8 @@ class Svd(_Spectral):
         )
         job = b"N" if not self.vectors else b"A" if self.complete else b"S"
         routine, jobs = ("lapack.gesvd", [job, job]) if self.by_qr else ("lapack.gesdd", [job])
-        _, s, *vectors = call_if_finite(
-            routine, a, lambda copy: (*jobs, m, n, copy, m, *rest, INFO)
-        )
+        arguments = lambda copy: (*jobs, m, n, copy, m, *rest, INFO)
+        _, s, *vectors = call_if_finite(routine, a, arguments)
         return [swap(vectors[0]), s, swap(vectors[1])] if self.vectors else [s]
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
@@ -294,9 +290,8 @@ class Svd(_Spectral):
         turned, sums = matmul(adjoint(u), moved), as_row(s) + as_column(s)
         together = _mixing((turned + adjoint(turned)) * 0.5, _gaps(s), s)
         # A complex pair of vectors also turns in phase, which shows on the diagonal.
-        apart = (_over if da.dtype.kind == "c" else _mixing)(
-            (turned - adjoint(turned)) * 0.5, sums, s
-        )
+        over = _over if da.dtype.kind == "c" else _mixing
+        apart = over((turned - adjoint(turned)) * 0.5, sums, s)
         du, dvh = matmul(u, together + apart), matmul(adjoint(together - apart), vh)
         if m > n:
             du = du + _over(moved - matmul(u, turned), as_row(s), s)

@@ -186,8 +186,7 @@ def _factor_tangent(factor: Value, da: Value, splits: int) -> Value:
     shared = matmul(d_corner, adjoint(corner))
     rest = da[..., h:, h:] - shared - adjoint(shared)
     d_bottom = _factor_tangent(factor[..., h:, h:], rest, splits - 1)
-    rows = [d_top, zeros(swap(corner))], [d_corner, d_bottom]
-    return unrolled.assembled([*rows])
+    return unrolled.assembled([[d_top, zeros(swap(corner))], [d_corner, d_bottom]])
 
 
 cholesky = Cholesky()

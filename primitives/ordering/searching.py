@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -44,10 +44,9 @@ class Search(Primitive):
 
     def evaluate(self, tables: np.ndarray, values: np.ndarray) -> np.ndarray:
         places = np.empty(values.shape, INDEX)
+        side: Literal["left", "right"] = "right" if self.right else "left"
         for row in np.ndindex(tables.shape[:-1]):
-            places[row] = np.searchsorted(
-                tables[row], values[row], "right" if self.right else "left"
-            )
+            places[row] = np.searchsorted(tables[row], values[row], side)
         return places
 
     def batch(self, size: int, tables: Value, values: Value) -> Value:
@@ -64,9 +63,8 @@ class Search(Primitive):
             value, first, choices = values[position], constant(0, INDEX), length + 1
             while choices > 1:
                 half = choices // 2
-                entry = tables[
-                    (*position[: len(rows)], lookup(first, length - half + 1) + half - 1)
-                ]
+                probe = lookup(first, length - half + 1) + half - 1
+                entry = tables[(*position[: len(rows)], probe)]
                 beyond = ~_precedes(value, entry) if self.right else _precedes(entry, value)
                 first = scalar.select(beyond, first + constant(half, INDEX), first)
                 choices -= half

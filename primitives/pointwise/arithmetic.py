@@ -148,9 +148,8 @@ class IntegerPower(Elementwise):
 
     def partial(self, position: int, out: Value, operands: Sequence[Value], t: Value) -> Value:
         (x,) = operands
-        return t * (
-            self.exponent * (x if self.exponent == 2 else IntegerPower(self.exponent - 1)(x))
-        )
+        lower = x if self.exponent == 2 else IntegerPower(self.exponent - 1)(x)
+        return t * (self.exponent * lower)
 
 
 class Abs(Elementwise):
@@ -306,9 +305,8 @@ class Complex(Elementwise):
         return np.promote_types(dtype, np.complex64)
 
     def evaluate(self, real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
-        z = np.empty(
-            np.broadcast_shapes(real.shape, imaginary.shape), self.result_dtype(real.dtype)
-        )
+        shape = np.broadcast_shapes(real.shape, imaginary.shape)
+        z = np.empty(shape, self.result_dtype(real.dtype))
         z.real, z.imag = real, imaginary
         return z
 

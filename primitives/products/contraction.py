@@ -96,10 +96,8 @@ class Contract(Primitive):
             order = tuple(labels.index(k) for group in groups for k in group)
             return order, tuple(math.prod(extents[k] for k in group) for group in groups)
 
-        a, b = (
-            matrices(self.left, batch, rows, summed),
-            matrices(self.right, batch, summed, columns),
-        )
+        a = matrices(self.left, batch, rows, summed)
+        b = matrices(self.right, batch, summed, columns)
         natural, (_, m, k), n = batch + rows + columns, a[1], b[1][2]
         shape, order = tuple(extents[i] for i in natural), tuple(map(natural.index, self.out))
         return AsMatmul(a, b, shape, order, self._accumulator(x.dtype, m, k, n))

@@ -133,10 +133,8 @@ class Convolve(Primitive):
             shape = (*x.shape[:axis], size * extent, *x.shape[axis + 1 :])
             return reshape(move_axis(x.value, 0, axis), shape)
 
-        out, axis = (
-            self(*map(joined, self._given, operands)),
-            self._labels(self.wanted).index(label),
-        )
+        out = self(*map(joined, self._given, operands))
+        axis = self._labels(self.wanted).index(label)
         apart = reshape(out, (*out.shape[:axis], size, extent, *out.shape[axis + 1 :]))
         return move_axis(apart, axis, 0)
 

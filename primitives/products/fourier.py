@@ -68,9 +68,8 @@ class _Transform(LinearPrimitive):
         rows = Stack(calls, [blocks[0], 0, blocks[1]])
 
         def emit(emitter: Emitter, inputs: list[Pointer], outputs: list[Pointer]) -> None:
-            shared = emitter.on_threads(
-                inputs + outputs, rows, Stack(signals, steps[:3]), group, work
-            )
+            each = Stack(signals, steps[:3])
+            shared = emitter.on_threads(inputs + outputs, rows, each, group, work)
             with shared as (task, pointers, count):
                 task.gufunc(f"{_LOOPS}.{self.loop}", types, pointers, [count, *lengths], steps)
 

@@ -63,9 +63,8 @@ class Cumulative(_Running):
             # From a NaN on, every element leads, with a slope of NaN.
             slope = select(best == best, x.dtype.type(1), x.dtype.type(math.nan))
             leads = masks.restricted(t * slope, ~(x < best if self.combine == "max" else best < x))
-            inclusive = recur(holds, masks.applied(leads)) / recur(
-                holds, leads.mask.astype(x.dtype)
-            )
+            total = recur(holds, masks.applied(leads))
+            inclusive = total / recur(holds, leads.mask.astype(x.dtype))
         return self._shift(inclusive, 0) if self.exclusive else inclusive
 
     def _shift(self, x: Value, fill: float) -> Value:

@@ -63,18 +63,13 @@ def _agreed_dtypes(subjects: Sequence[Subject], cases: Sequence[Staged]) -> list
         )
 
     if any(case.structure != cases[0].structure for case in cases):
-        raise disagreement(
-            "the result's structure", [tree.sketch(case.structure) for case in cases]
-        )
+        sketches = [tree.sketch(case.structure) for case in cases]
+        raise disagreement("the result's structure", sketches)
     dtypes = []
     for position, types in enumerate(zip(*(case.jaxpr.out_types for case in cases))):
-        weak = [case.weak[position] for case in cases]
-        dtype = np.result_type(
-            *(PYTHON_TYPES[t.dtype](0) if w else t.dtype for t, w in zip(types, weak))
-        )
-        if any(
-            t.shape != types[0].shape or not (w or t.dtype == dtype) for t, w in zip(types, weak)
-        ):
+        kinds = [(t, case.weak[position]) for t, case in zip(types, cases)]
+        dtype = np.result_type(*(PYTHON_TYPES[t.dtype](0) if w else t.dtype for t, w in kinds))
+        if any(t.shape != types[0].shape or not (w or t.dtype == dtype) for t, w in kinds):
             raise disagreement(tree.leaf_names(cases[0].structure, "result")[position], types)
         dtypes.append(dtype)
     return dtypes
@@ -107,12 +102,8 @@ def cond(
         x, on_true, y, on_false = true_fun, false_fun, *operands
         return cond(pred, lambda x, _: on_true(x), lambda _, y: on_false(y), x, y)
     operands += () if operand is _NO_OPERAND else (operand,)
-    return _branch(
-        "cond",
-        convert(_scalar("cond", "pred", pred, "biuf"), BOOL),
-        [false_fun, true_fun],
-        operands,
-    )
+    index = convert(_scalar("cond", "pred", pred, "biuf"), BOOL)
+    return _branch("cond", index, [false_fun, true_fun], operands)
 
 
 def switch(

@@ -116,16 +116,12 @@ def _scan(
         for position in range(length)[:: -1 if reverse else 1]:
             carry, y = step(carry, [as_array(x[position]) for x in arrays])
             ys.append(y)
-        stacks = tree.map_leaves(
-            lambda *rows: as_array(np.stack(rows)), *ys[:: -1 if reverse else 1]
-        )
-        return as_arrays(carry), stacks
+        stack = lambda *rows: as_array(np.stack(rows))
+        return as_arrays(carry), tree.map_leaves(stack, *ys[:: -1 if reverse else 1])
     rows = [row_of(x) for x in arrays]
     (body, consts), start, out_structure = _stage_step(subject, step, init, rows)
-    outputs = Scan(body, len(consts), len(start), length, bool(reverse))(
-        *consts, *(strong(x) for x in start), *arrays
-    )
-    return results(out_structure, outputs)
+    loop = Scan(body, len(consts), len(start), length, bool(reverse))
+    return results(out_structure, loop(*consts, *(strong(x) for x in start), *arrays))
 
 
 def _check_unroll(unroll: int | bool | None) -> None:
@@ -178,13 +174,8 @@ def while_loop(
     cond_fun: Callable[[Tree], Any], body_fun: Callable[[Tree], Tree], init_val: Tree
 ) -> Tree:
     """`while cond_fun(x): x = body_fun(x)`. It is differentiable in both modes, to any order."""
-    return _while(
-        Subject("while_loop", body_fun),
-        Subject("while_loop", cond_fun),
-        cond_fun,
-        body_fun,
-        init_val,
-    )
+    subject, tester = Subject("while_loop", body_fun), Subject("while_loop", cond_fun)
+    return _while(subject, tester, cond_fun, body_fun, init_val)
 
 
 def fori_loop(

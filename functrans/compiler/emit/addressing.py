@@ -140,9 +140,8 @@ def read(
     parameters = ["ptr", "i32", mask.type, vector]
     callee = f.module.declare(f"llvm.masked.load.{callee}.p0", vector, parameters)
     x = Reg(f.let(f"call {vector} {callee}({operands})"), stored, place.lanes)
-    return _in_memory_order(
-        f, operate(f, "ne", x, literal(0, _BYTE)) if dtype == BOOL else x, place
-    )
+    x = operate(f, "ne", x, literal(0, _BYTE)) if dtype == BOOL else x
+    return _in_memory_order(f, x, place)
 
 
 def write(

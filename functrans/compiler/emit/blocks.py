@@ -125,11 +125,8 @@ class _BlockWriter:
                 self.f.copy(self._address(source).pointer, self._address(target).pointer, size)
             case Call(routine, inputs, outputs):
                 line = next((eqn.source for eqn in step.equations.values()), None)
-                routine.emit(
-                    replace(self._routines, source=line),
-                    self._pointers(inputs),
-                    self._pointers(outputs),
-                )
+                emitter = replace(self._routines, source=line)
+                routine.emit(emitter, self._pointers(inputs), self._pointers(outputs))
             case Loop(is_hot=True):
                 self._hot_loop(step)
             case Loop():

@@ -65,9 +65,8 @@ def operate(f: Function, op: str, *args: Reg) -> Reg:
             return f.intrinsic(op, x, literal(False, BOOL))
         case "min" | "max", "f":
             beats = operate(f, "lt", x, y) if op == "min" else operate(f, "lt", y, x)
-            return operate(
-                f, "select", operate(f, "ne", x, x), x, operate(f, "select", beats, x, y)
-            )
+            is_nan = operate(f, "ne", x, x)
+            return operate(f, "select", is_nan, x, operate(f, "select", beats, x, y))
         case "min" | "max", _:
             return f.intrinsic(("s" if kind == "i" else "u") + op, x, y)
     raise NotImplementedError(f"no instruction for {op} on {y.dtype}")

@@ -44,10 +44,8 @@ def split(text: str, most: int) -> list[str]:
     def exposed(head: re.Match[str]) -> str:
         return head[0].replace(" internal", "", 1) if head[2] in wanted else head[0]
 
-    return [
-        "\n".join(
-            [_HEAD.sub(exposed, body), *(f"declare {everyone[name]}" for name in sorted(need))]
-        )
-        + f"\n{declarations}"
-        for body, need in zip(bodies, needs)
-    ]
+    def module(body: str, need: set[str]) -> str:
+        imports = (f"declare {everyone[name]}" for name in sorted(need))
+        return "\n".join([_HEAD.sub(exposed, body), *imports, declarations])
+
+    return [*map(module, bodies, needs)]

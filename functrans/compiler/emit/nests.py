@@ -178,9 +178,8 @@ class _Writer:
         def value_of(node: Expr) -> Reg:
             # In the interior it may have become one number, but each lane is still its own write.
             moves = self.vector and self.varies[node] >> self.strategy.vector & 1
-            return (
-                self.f.splat(self.values[copy][node], lanes) if moves else self.values[copy][node]
-            )
+            value = self.values[copy][node]
+            return self.f.splat(value, lanes) if moves else value
 
         return addressing.locate(self.f, index, self.counters, value_of, self.vector, lanes)
 
@@ -244,9 +243,8 @@ class _Writer:
         return operate(self.f, sink.combine, total, values[sink.value])
 
     def accumulate(self, number: int, sink: Sink, copy: int, total: Reg) -> Reg:
-        return self.unless_repeated(
-            ~self.moves[number], copy, self.joined(sink, copy, total), total
-        )
+        joined = self.joined(sink, copy, total)
+        return self.unless_repeated(~self.moves[number], copy, joined, total)
 
     def flush_directly(self, number: int, sink: Sink) -> None:
         """Combine into memory a value whose place changes with the innermost loop."""

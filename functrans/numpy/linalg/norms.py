@@ -50,9 +50,8 @@ def _matrix_norm(x: Value, order: Any, axes: tuple[int, ...]) -> Value:
     if order not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf):
         raise ValueError(f"norm: {order!r} is not an order for matrices")
     x = transpose(x, (*(axis for axis in range(x.ndim) if axis not in axes), *axes))
-    sizes = (
-        svdvals(x) if order in ("nuc", 2, -2) else Sum((x.ndim - 1 - (order in (1, -1)),))(abs(x))
-    )
+    summed = x.ndim - 1 - (order in (1, -1))
+    sizes = svdvals(x) if order in ("nuc", 2, -2) else Sum((summed,))(abs(x))
     return total(sizes) if order == "nuc" else _vector_norm(sizes, order * np.inf, (x.ndim - 2,))
 
 

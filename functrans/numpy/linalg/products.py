@@ -85,6 +85,5 @@ def multi_dot(arrays: Sequence[Any], *, precision: Any = None) -> Value:
     if not meet or any(x.ndim != len(axes) for x, axes in zip(factors, labels)):
         raise ValueError(f"multi_dot: the shapes {[x.shape for x in factors]} do not form a chain")
     terms = (item for pair in zip(factors, labels) for item in pair)
-    return products.einsum(
-        *terms, labels[0][:-1] + labels[-1][1:], optimize="dp", precision=precision
-    )
+    ends = labels[0][:-1] + labels[-1][1:]
+    return products.einsum(*terms, ends, optimize="dp", precision=precision)

@@ -67,10 +67,8 @@ def lu_solve(
     factors, pivots, how = square("lu_solve", lu_and_piv[0]), operand(lu_and_piv[1]), _letter(trans)
     if pivots.shape != factors.shape[:-1] or pivots.dtype.kind not in "iu":
         raise ValueError(f"lu_solve: the pivots must be integers of shape {factors.shape[:-1]}")
-    n = factors.shape[-1]
-    Check(range(n), IndexError, "lu_solve: the pivot {} is not a row").on_all(
-        operand(pivots, INDEX)
-    )
+    check = Check(range(factors.shape[-1]), IndexError, "lu_solve: the pivot {} is not a row")
+    check.on_all(operand(pivots, INDEX))
 
     def method(lu: Value, b: Value) -> Value:
         lu = conj(lu) if how == "C" else lu

@@ -53,9 +53,8 @@ def block_diag(*arrs: Any) -> Value:
 def toeplitz(c: Any, r: Any = None) -> Value:
     c, r = _stacked("toeplitz", 1, c, jnp.conj(c) if r is None else r)
     shape = c.shape[-1], r.shape[-1]
-    return jnp.concatenate([c[..., ::-1], r[..., 1:]], -1)[
-        ..., shape[0] - 1 - iota(shape, 0) + iota(shape, 1)
-    ]
+    diagonals = jnp.concatenate([c[..., ::-1], r[..., 1:]], -1)
+    return diagonals[..., shape[0] - 1 - iota(shape, 0) + iota(shape, 1)]
 
 
 def hankel(c: Any, r: Any = None) -> Value:
@@ -81,9 +80,8 @@ def convolution_matrix(a: Any, n: int, mode: str = "full") -> Value:
 
 def _over_subdiagonal(top: Value, below: Value) -> Value:
     n = top.shape[-1]
-    return jnp.concatenate(
-        [top[..., None, :], jnp.where(jnp.eye(n - 1, n, dtype=bool), below[..., None], 0)], -2
-    )
+    rest = jnp.where(jnp.eye(n - 1, n, dtype=bool), below[..., None], 0)
+    return jnp.concatenate([top[..., None, :], rest], -2)
 
 
 def leslie(f: Any, s: Any) -> Value:

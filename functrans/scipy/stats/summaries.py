@@ -77,9 +77,8 @@ def mode(
     else:
         results = [jnp.full(ordered.shape[:-1], fill) for fill in (jnp.nan, 0)]
     if keepdims:
-        results = [
-            jnp.expand_dims(x, tuple(range(a.ndim)) if axis is None else axis) for x in results
-        ]
+        axes = tuple(range(a.ndim)) if axis is None else axis
+        results = [jnp.expand_dims(x, axes) for x in results]
     return ModeResult(*results)
 
 
@@ -96,6 +95,5 @@ def sem(
     (a,) = floats(a)
     omit = nan_policy == "omit"
     count = jnp.sum(~(jnp.isnan(a) & omit), axis, a.dtype, keepdims=keepdims)
-    return (jnp.nanstd if omit else jnp.std)(a, axis, ddof=ddof, keepdims=keepdims) / jnp.sqrt(
-        count
-    )
+    std = jnp.nanstd if omit else jnp.std
+    return std(a, axis, ddof=ddof, keepdims=keepdims) / jnp.sqrt(count)

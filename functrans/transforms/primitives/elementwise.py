@@ -27,9 +27,8 @@ class Elementwise(Broadcasting):
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         total = None
         for position, t in enumerate(tangents):
-            total = masks.added(
-                total, masks.scaled(partial(self.partial, position, out, primals), t)
-            )
+            share = masks.scaled(partial(self.partial, position, out, primals), t)
+            total = masks.added(total, share)
         return masks.spread(total, out.shape)
 
     def derivatives(self, orders: np.ndarray, *operands: Value) -> tuple[Value, Value] | None:

@@ -174,9 +174,8 @@ class Transpose(Primitive):
     def simplify(self, x: Tracer) -> Value:
         eqn = x.producer
         if eqn and isinstance(first := eqn.primitive, Transpose):
-            return transpose(
-                Tracer(x.recorder, eqn.invars[0]), (first.order[a] for a in self.order)
-            )
+            order = (first.order[a] for a in self.order)
+            return transpose(Tracer(x.recorder, eqn.invars[0]), order)
         moved = [axis for axis in self.order if x.shape[axis] != 1]
         return reshape(x, (x.shape[a] for a in self.order)) if moved == sorted(moved) else None
 
