@@ -11,19 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from functrans.api import staging
 from functrans.api.devices import on_cpu
 from functrans.api.shortcuts import Expected, Shortcut, shortcut
-from functrans.api.staging import (
-    ShapeDtypeStruct,
-    Staged,
-    Subject,
-    as_tuple,
-    call_with_replaced,
-    parameters,
-    results,
-    shapes_of,
-    strong,
-)
+from functrans.api.staging import ShapeDtypeStruct, Staged, Subject, results, shapes_of, strong
 from functrans.api.transformed import Wrapper
 from functrans.compiler.program import Program, explain_nans, without_collections
 from functrans.compiler.runtime import native
@@ -127,16 +118,16 @@ class Compiled(Wrapper):
     def __init__(self, function: Callable[..., Any], argnums: Any, argnames: Any) -> None:
         self._subject = Subject("jit", function)
         super().__init__(function)
-        self._static: set[int | str] = {*as_tuple(argnums), *as_tuple(argnames)}
+        self._static: set[int | str] = {*staging.as_tuple(argnums), *staging.as_tuple(argnames)}
         if self._static:
             self._complete_static(function)
         self.clear_cache()
 
     def _complete_static(self, function: Callable[..., Any]) -> None:
         """A static parameter is static whether it is passed by position or by name."""
-        known = parameters(function)
+        known = staging.parameters(function)
         for position, parameter in enumerate(known):
-            keys = {position, parameter.name}
+            keys: set[int | str] = {position, parameter.name}
             if parameter.kind == parameter.POSITIONAL_OR_KEYWORD and self._static & keys:
                 self._static |= keys
         if known and not any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in known):
@@ -207,7 +198,7 @@ class Compiled(Wrapper):
 
             def call(inputs: list[Tracer]) -> Tree:
                 replaced = dict(zip(dynamic, tree.in_key_order(structure).unflatten(inputs)))
-                return call_with_replaced(subject.function, args, kwargs, replaced)
+                return staging.call_with_replaced(subject.function, args, kwargs, replaced)
 
             explain = lambda position: f"the argument {names()[position]} of {subject}{_ADVICE}"
             with without_collections():
@@ -293,7 +284,7 @@ class Compiled(Wrapper):
 
         def ready(*given: Any, **named: Any) -> Any:
             replaced = dict([*zip(positions, given, strict=True), *named.items()])
-            return call_with_replaced(self, args, kwargs, replaced)
+            return staging.call_with_replaced(self, args, kwargs, replaced)
 
         def compile_now() -> Callable[..., Any]:
             found.load()

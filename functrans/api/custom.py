@@ -8,18 +8,9 @@ from functools import partial, wraps
 from itertools import compress, repeat
 from typing import Any, TypeAlias
 
+from functrans.api import staging
 from functrans.api.eager.repeats import plain
-from functrans.api.staging import (
-    Staged,
-    Subject,
-    conform,
-    eval_jaxpr,
-    flatten_like,
-    parameters,
-    results,
-    stage_abstractly,
-    strong,
-)
+from functrans.api.staging import Staged, Subject, conform, parameters, results, strong
 from functrans.api.transformed import Wrapper
 from functrans.core import tree
 from functrans.core.array import as_operand, is_array_like
@@ -114,7 +105,8 @@ class _Call:
 
     def outputs(self, given: Tree, rule: str) -> list[Value]:
         structure, like = self.result_structure, self.results
-        leaves = flatten_like(given, structure, lambda: f"{self.subject}: the result of {rule}")
+        what = lambda: f"{self.subject}: the result of {rule}"
+        leaves = staging.flatten_like(given, structure, what)
         name = lambda k: f"{self.subject}: in {rule}, {tree.leaf_names(structure, 'result')[k]}"
         return [conform(x, var, partial(name, k)) for k, (x, var) in enumerate(zip(leaves, like))]
 
@@ -253,7 +245,7 @@ class custom_jvp(_CustomFunction):
         )
         result, slope = call.subject.pair(answer, "the rule must return (result, tangent)")
         what = lambda: f"{call.subject}: the tangent from its rule"
-        given = flatten_like(slope, call.result_structure, what)
+        given = staging.flatten_like(slope, call.result_structure, what)
         each = lambda: f"{call.subject}: each tangent from its rule"
         outputs = call.outputs(result, "its rule")
         slopes = [as_derivative(t, var, each) for t, var in zip(given, call.results)]
@@ -348,13 +340,13 @@ def closure_convert(
 
     A custom rule can then give derivatives for those too.
     """
-    staged, _ = stage_abstractly("closure_convert", fun, (), example_args, {})
+    staged, _ = staging.stage_abstractly("closure_convert", fun, (), example_args, {})
     is_hoisted = [type(x) is Tracer and is_inexact(x) for x in staged.consts]
     kept, hoisted = partition(is_hoisted, staged.consts)
     jaxpr, structure, count = staged.jaxpr, staged.structure, len(example_args)
 
     def converted(*args: Tree) -> Tree:
         consts = merge(is_hoisted, kept, args[count:])
-        return structure.unflatten(eval_jaxpr(jaxpr, consts, *tree.leaves(args[:count])))
+        return structure.unflatten(staging.eval_jaxpr(jaxpr, consts, *tree.leaves(args[:count])))
 
     return converted, hoisted

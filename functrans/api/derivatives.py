@@ -7,16 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from functrans.api.staging import (
-    Staged,
-    Subject,
-    as_tuple,
-    call_with_replaced,
-    conform,
-    flatten_like,
-    results,
-    strong,
-)
+from functrans.api import staging
+from functrans.api.staging import Staged, Subject, call_with_replaced, conform, results, strong
 from functrans.api.transformed import transformation
 from functrans.core import tree
 from functrans.core.array import freeze, is_array_like
@@ -67,7 +59,7 @@ class Point:
         return self.subject.names(self.arguments)
 
     def _positions(self, argnums: int | Sequence[int], count: int) -> list[int]:
-        wanted = [operator.index(position) for position in as_tuple(argnums)]
+        wanted = [operator.index(position) for position in staging.as_tuple(argnums)]
         if not all(-count <= position < count for position in wanted):
             raise TypeError(
                 f"{self.subject}: argnums={argnums}, but the call has {count} positional arguments"
@@ -129,7 +121,7 @@ def _derivative_leaves(
     what: str, given: Tree, structure: TreeDef, types: Sequence[Value], kinds: str = "fc"
 ) -> list[Value]:
     """Tangents or cotangents, checked against `types`. Only those of these `kinds` are read."""
-    leaves = flatten_like(given, structure, lambda: what)
+    leaves = staging.flatten_like(given, structure, lambda: what)
     name = lambda position: tree.leaf_names(structure, what)[position]
     return [
         conform(x, like, partial(name, position)) if like.dtype.kind in kinds else None

@@ -17,12 +17,8 @@ from functrans.core.errors import StructureError, describe
 from functrans.core.interpret import merge, partition
 from functrans.core.tree import Tree
 from functrans.core.types import ArrayType, Value
-from functrans.primitives.host.callbacks import (
-    VMAP_METHODS,
-    DebugCallback,
-    PureCallback,
-    declared_types,
-)
+from functrans.primitives.host import callbacks
+from functrans.primitives.host.callbacks import VMAP_METHODS, declared_types
 
 
 def _on_arrays(
@@ -46,7 +42,7 @@ def _for_effect(label: str, call: Callable[..., Any], operands: Sequence[Value])
         call(*arrays)
         return []
 
-    DebugCallback(label, (), function)(*operands)
+    callbacks.DebugCallback(label, (), function)(*operands)
 
 
 def callback(
@@ -137,5 +133,5 @@ def pure_callback(
             )
         return [conform(x, t, partial(name, k)) for k, (x, t) in enumerate(zip(leaves, out_types))]
 
-    primitive = PureCallback(describe(callback), types, function, vmap_method)
+    primitive = callbacks.PureCallback(describe(callback), types, function, vmap_method)
     return results(structure, primitive(*operands))

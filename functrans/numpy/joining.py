@@ -12,18 +12,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
-from functrans.numpy import ufuncs
+from functrans.numpy import manipulation, ufuncs
 from functrans.numpy.indexing import getitem
-from functrans.numpy.manipulation import (
-    atleast_1d,
-    atleast_2d,
-    atleast_3d,
-    concatenate,
-    expand_dims,
-    moveaxis,
-    ravel,
-    squeeze,
-)
+from functrans.numpy.manipulation import concatenate, expand_dims, moveaxis, ravel, squeeze
 from functrans.numpy.opaque import moves_elements
 from functrans.numpy.operands import along, as_shape, known, operand, owned, refuse
 from functrans.primitives.calls.checks import Check
@@ -48,16 +39,16 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Value:
 
 
 def vstack(tup: Any, dtype: Any = None) -> Value:
-    return concatenate([atleast_2d(x) for x in tup], 0, dtype)
+    return concatenate([manipulation.atleast_2d(x) for x in tup], 0, dtype)
 
 
 def hstack(tup: Any, dtype: Any = None) -> Value:
-    pieces = [atleast_1d(x) for x in tup]
+    pieces = [manipulation.atleast_1d(x) for x in tup]
     return concatenate(pieces, int(bool(pieces) and pieces[0].ndim > 1), dtype)
 
 
 def dstack(tup: Any, dtype: Any = None) -> Value:
-    return concatenate([atleast_3d(x) for x in tup], 2, dtype)
+    return concatenate([manipulation.atleast_3d(x) for x in tup], 2, dtype)
 
 
 def column_stack(tup: Any) -> Value:

@@ -13,20 +13,7 @@ from functrans.core.types import Value
 from functrans.lowering.scalar import BOOL
 from functrans.numpy import ufuncs
 from functrans.numpy.operands import inexact, operand, owned, promoted, refuse
-from functrans.numpy.ufuncs import (
-    absolute,
-    add,
-    divide,
-    equal,
-    imag,
-    isnan,
-    less,
-    less_equal,
-    like_ufunc,
-    multiply,
-    real,
-    subtract,
-)
+from functrans.numpy.ufuncs import absolute, divide, equal, imag, isnan, like_ufunc, multiply, real
 from functrans.primitives.pointwise import arithmetic, numbers
 from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
@@ -48,7 +35,7 @@ def isfinite(x: Any, /) -> Value:
     x = operand(x)
     if x.dtype.kind == "c":
         return isfinite(real(x)) & isfinite(imag(x))
-    return less(absolute(x), np.inf) if x.dtype.kind == "f" else _everywhere(x, True)
+    return ufuncs.less(absolute(x), np.inf) if x.dtype.kind == "f" else _everywhere(x, True)
 
 
 def isinf(x: Any, /) -> Value:
@@ -98,7 +85,8 @@ def nan_to_num(
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Value:
     a, b, _ = promoted(a, b, 1.0)
-    near = less_equal(absolute(subtract(a, b)), add(atol, multiply(rtol, absolute(b))))
+    tolerance = ufuncs.add(atol, multiply(rtol, absolute(b)))
+    near = ufuncs.less_equal(absolute(ufuncs.subtract(a, b)), tolerance)
     close = near & isfinite(b) | equal(a, b)
     return close | isnan(a) & isnan(b) if equal_nan else close
 
@@ -162,7 +150,7 @@ def _modf(x: Value) -> tuple[Value, Value]:
     whole = arithmetic.trunc(x)
     # The fraction has the sign of `x` even where it is zero, and its slope stays 1 there.
     size = select(_signbit(x), ufuncs.negative(x), x)
-    fraction = select(isinf(x), x.dtype.type(0), subtract(size, absolute(whole)))
+    fraction = select(isinf(x), x.dtype.type(0), ufuncs.subtract(size, absolute(whole)))
     return select(_signbit(x), ufuncs.negative(fraction), fraction), whole
 
 
@@ -172,7 +160,7 @@ def modf(x: Any, /, out: None = None) -> tuple[Value, Value]:
 
 
 def _signbit(x: Value) -> Value:
-    return less(arithmetic.Bitcast(np.dtype(f"i{x.dtype.itemsize}"))(x), 0)
+    return ufuncs.less(arithmetic.Bitcast(np.dtype(f"i{x.dtype.itemsize}"))(x), 0)
 
 
 def _heaviside(x: Value, at_zero: Value) -> Value:

@@ -14,18 +14,9 @@ from functrans.core.trace import adopt
 from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.lowering.scalar import BOOL, INDEX
-from functrans.numpy import cumulative, reductions, ufuncs
+from functrans.numpy import cumulative, operands, reductions, ufuncs
 from functrans.numpy.indexing import Place, getitem
-from functrans.numpy.operands import (
-    Axes,
-    as_axes,
-    known,
-    operand,
-    owned,
-    promoted,
-    refuse,
-    refuse_in_place,
-)
+from functrans.numpy.operands import Axes, as_axes, known, operand, owned, promoted, refuse
 from functrans.numpy.rows import along, flat, part, resized
 from functrans.primitives.calls.checks import Check
 from functrans.primitives.movement.counting import Iota, iota
@@ -112,14 +103,14 @@ def put_along_axis(
     *,
     mode: str | None = None,
 ) -> Value:
-    refuse_in_place("put_along_axis", inplace)
+    operands.refuse_in_place("put_along_axis", inplace)
     arr = operand(arr)
     place = _along_axis("put_along_axis", arr, indices, axis)
     return reshaping.reshape(place.set(values, mode=mode), arr.shape)
 
 
 def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = True) -> Value:
-    refuse_in_place("put", inplace)
+    operands.refuse_in_place("put", inplace)
     a = owned(a)
     indices, options = _moded(flat(_integers("put", ind)), a.size, mode)
     if not (values := flat(v, a.dtype)).size:
@@ -129,7 +120,7 @@ def put(a: Any, ind: Any, v: Any, mode: str | None = None, *, inplace: bool = Tr
 
 
 def place(arr: Any, mask: Any, vals: Any, *, inplace: bool = True) -> Value:
-    refuse_in_place("place", inplace)
+    operands.refuse_in_place("place", inplace)
     arr = owned(arr)
     mask, values = flat(mask, BOOL), flat(vals, arr.dtype)
     if mask.size != arr.size:

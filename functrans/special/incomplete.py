@@ -10,15 +10,8 @@ from functrans.api.derivatives import jvp
 from functrans.core.types import Value
 from functrans.primitives.pointwise.arithmetic import stop_gradient
 from functrans.primitives.pointwise.special import digamma, from_scipy
-from functrans.special import tails
-from functrans.special.densities import (
-    MANY,
-    beta_density,
-    binomial,
-    log_binomial,
-    log_poisson,
-    poisson,
-)
+from functrans.special import densities, tails
+from functrans.special.densities import MANY, log_binomial, log_poisson
 from functrans.special.operands import apply, mended, patched
 
 __all__ = ["betainc", "betaincc", "gammainc", "gammaincc"]
@@ -44,17 +37,17 @@ def log_gamma_quantile_slope(a: Value, log_x: Value) -> Value:
 
 
 def _gammainc_by_a(a: Value, x: Value) -> Value:
-    _, slope = _slope(lambda a: poisson(a, x) * tails.gamma_ratio(a, x), a)
+    _, slope = _slope(lambda a: densities.poisson(a, x) * tails.gamma_ratio(a, x), a)
     slope = jnp.where(tails.gamma_is_lower(a, x), slope, -slope)
     return _flat_at(slope, (x == 0) | (x == jnp.inf), x)
 
 
 def _gammainc_by_x(a: Value, x: Value) -> Value:
-    return jnp.where(x == jnp.inf, 0, poisson(a - 1, x, a))
+    return jnp.where(x == jnp.inf, 0, densities.poisson(a - 1, x, a))
 
 
 def _betainc_by_shape(by_a: bool, a: Value, b: Value, x: Value) -> Value:
-    tail = lambda a, b: binomial(a, b, x) * tails.beta_ratio(a, b, x)
+    tail = lambda a, b: densities.binomial(a, b, x) * tails.beta_ratio(a, b, x)
     _, slope = _slope(lambda a: tail(a, b), a) if by_a else _slope(lambda b: tail(a, b), b)
     slope = jnp.where(tails.beta_is_lower(a, b, x), slope, -slope)
     return _flat_at(slope, (x == 0) | (x == 1), x)
@@ -87,13 +80,13 @@ _betainc = from_scipy(
     "betainc",
     lambda t, out, a, b, x: t * _betainc_by_shape(True, a, b, x),
     lambda t, out, a, b, x: t * _betainc_by_shape(False, a, b, x),
-    lambda t, out, a, b, x: t * beta_density(a, b, x),
+    lambda t, out, a, b, x: t * densities.beta_density(a, b, x),
 )
 _betaincc = from_scipy(
     "betaincc",
     lambda t, out, a, b, x: t * -_betainc_by_shape(True, a, b, x),
     lambda t, out, a, b, x: t * -_betainc_by_shape(False, a, b, x),
-    lambda t, out, a, b, x: t * -beta_density(a, b, x),
+    lambda t, out, a, b, x: t * -densities.beta_density(a, b, x),
 )
 
 

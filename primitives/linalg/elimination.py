@@ -11,13 +11,7 @@ from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.linalg import fortran, unrolled
 from functrans.primitives.linalg.fortran import INFO, INT, read, update, write
-from functrans.primitives.linalg.matrices import (
-    Stacked,
-    identity_like,
-    matmul,
-    swap,
-    triangle,
-)
+from functrans.primitives.linalg.matrices import Stacked, identity_like, matmul, swap, triangle
 from functrans.primitives.linalg.triangular import OnColumns, TriangularSolve
 from functrans.primitives.movement.counting import Iota, iota
 from functrans.primitives.movement.indexing import Gather

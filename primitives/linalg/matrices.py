@@ -14,15 +14,10 @@ from functrans.primitives.movement.counting import iota
 from functrans.primitives.pointwise import arithmetic
 from functrans.primitives.products.contraction import contract
 from functrans.primitives.reductions.totals import Max
+from functrans.transforms.primitives import reshaping
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
-from functrans.transforms.primitives.reshaping import (
-    batched,
-    broadcast_to,
-    reshape,
-    transpose,
-    zeros,
-)
+from functrans.transforms.primitives.reshaping import broadcast_to, reshape, transpose
 from functrans.transforms.primitives.sums import Sum
 
 
@@ -41,7 +36,7 @@ class Stacked(Primitive):
             return self.compute(*operands)
         # Only a complete basis can have any elements, and the standard one will do.
         types = self.as_list(self.result_type(*map(type_of, operands)))
-        results = [identity_like(x) if x.size and x.ndim > 1 else zeros(x) for x in types]
+        results = [identity_like(x) if x.size and x.ndim > 1 else reshaping.zeros(x) for x in types]
         return results if self.multiple else results[0]
 
     def evaluate(self, *operands: np.ndarray) -> Any:
@@ -50,7 +45,7 @@ class Stacked(Primitive):
         return [*map(np.asarray, results)] if self.multiple else np.asarray(results)
 
     def batch(self, size: int, *operands: Value) -> Any:
-        results = self(*(batched(x, size) for x in operands))
+        results = self(*(reshaping.batched(x, size) for x in operands))
         return [*map(Mapped, results)] if self.multiple else results
 
 

@@ -8,19 +8,10 @@ from dataclasses import dataclass
 from functrans.core.errors import DifferentiationError
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import INDEX
+from functrans.primitives.linalg import matrices
 from functrans.primitives.linalg.elimination import solve, take_rows
-from functrans.primitives.linalg.fortran import (
-    INT,
-)
-from functrans.primitives.linalg.matrices import (
-    Stacked,
-    adjoint,
-    matmul,
-    on_diagonal,
-    real,
-    swap,
-    triangle,
-)
+from functrans.primitives.linalg.fortran import INT
+from functrans.primitives.linalg.matrices import Stacked, adjoint, matmul, real, swap, triangle
 from functrans.primitives.linalg.reflections import basis, pivoted_reflectors, reflectors
 from functrans.primitives.linalg.schur import sylvester
 from functrans.primitives.linalg.spectral import Svd
@@ -68,7 +59,8 @@ class Qr(Stacked):
         below = triangle(turned, True, True)
         spin = below - adjoint(below)
         if da.dtype.kind == "c":
-            spin = select(on_diagonal(spin.shape), turned - convert(real(turned), da.dtype), spin)
+            phases = turned - convert(real(turned), da.dtype)
+            spin = select(matrices.on_diagonal(spin.shape), phases, spin)
         dr = triangle(matmul(adjoint(q), da) - matmul(spin, r), False)
         return [moved + matmul(q, spin - turned), dr]
 

@@ -11,16 +11,7 @@ from dataclasses import dataclass
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg import fortran
-from functrans.primitives.linalg.fortran import (
-    BLOCK,
-    INFO,
-    INT,
-    read,
-    scratch,
-    update,
-    workspace,
-    write,
-)
+from functrans.primitives.linalg.fortran import BLOCK, INFO, INT, read, update, workspace, write
 from functrans.primitives.linalg.matrices import Stacked, swap
 from functrans.primitives.movement.counting import iota
 from functrans.transforms.primitives.reshaping import broadcast_to
@@ -71,7 +62,7 @@ class PivotedReflectors(Stacked):
         arguments = (
             *(m, n, update(swap(a)), m, update(leading), write(a.dtype, min(m, n))),
             *workspace(a.dtype, (min(BLOCK, m) + 2) * (n + 1)),
-            *([scratch(part_dtype(a.dtype), 2 * n)] if a.dtype.kind == "c" else []),
+            *([fortran.scratch(part_dtype(a.dtype), 2 * n)] if a.dtype.kind == "c" else []),
         )
         packed, columns, scales, _ = fortran.call("lapack.geqp3", a.shape[:-2], *arguments, INFO)
         return [swap(packed), columns, scales]

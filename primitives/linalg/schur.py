@@ -9,16 +9,7 @@ from functrans.core.primitive import Linear
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import part_dtype
 from functrans.primitives.linalg import fortran
-from functrans.primitives.linalg.fortran import (
-    BLOCK,
-    INFO,
-    INT,
-    read,
-    scratch,
-    update,
-    workspace,
-    write,
-)
+from functrans.primitives.linalg.fortran import BLOCK, INFO, INT, read, scratch, update, write
 from functrans.primitives.linalg.matrices import Stacked, adjoint, as_matrix, matmul, swap, valid
 from functrans.primitives.pointwise.arithmetic import difference
 from functrans.transforms.primitives import masks
@@ -39,7 +30,7 @@ class Schur(Stacked):
         unused = scratch(INT, n)
         rest = (
             *(unused, *[scratch(dtype, n)] * (1 + is_real), write(dtype, n, n), n),
-            *workspace(dtype, (BLOCK + 3) * n),
+            *fortran.workspace(dtype, (BLOCK + 3) * n),
             *([] if is_real else [scratch(part_dtype(dtype), n)]),
         )
         arguments = lambda copy: (b"V", b"N", unused, n, copy, n, *rest, unused, INFO)
@@ -58,7 +49,7 @@ class Reordered(Stacked):
         n, unused = t.shape[-1], scratch(t.dtype, t.shape[-1])
         arguments = (
             *(b"N", b"V", read(convert(marked, INT)), n, update(swap(t)), n, update(swap(z)), n),
-            *(unused, unused, unused, unused, *workspace(t.dtype, 1), INFO),
+            *(unused, unused, unused, unused, *fortran.workspace(t.dtype, 1), INFO),
         )
         return [*map(swap, fortran.call("lapack.trsen", t.shape[:-2], *arguments)[:2])]
 

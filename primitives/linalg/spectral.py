@@ -13,16 +13,9 @@ from functrans.core.primitive import Linear
 from functrans.core.types import ArrayType, Value
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, part_dtype
+from functrans.primitives.linalg import fortran
 from functrans.primitives.linalg.elimination import solve
-from functrans.primitives.linalg.fortran import (
-    BLOCK,
-    INFO,
-    INT,
-    call_if_finite,
-    scratch,
-    workspace,
-    write,
-)
+from functrans.primitives.linalg.fortran import BLOCK, INFO, INT, scratch, workspace, write
 from functrans.primitives.linalg.matrices import (
     Stacked,
     adjoint,
@@ -43,13 +36,8 @@ from functrans.primitives.linalg.matrices import (
 )
 from functrans.primitives.movement.counting import iota
 from functrans.primitives.movement.layout import shift
-from functrans.primitives.pointwise.arithmetic import (
-    Mul,
-    difference,
-    imag,
-    make_complex,
-    stop_gradient,
-)
+from functrans.primitives.pointwise import arithmetic
+from functrans.primitives.pointwise.arithmetic import difference, imag, make_complex, stop_gradient
 from functrans.primitives.reductions.totals import ArgExtreme
 from functrans.transforms.primitives.elementwise import Elementwise, convert
 from functrans.transforms.primitives.masks import select
@@ -88,7 +76,7 @@ class OverGap(Elementwise):
 _over_gap = OverGap()
 
 
-class Spoil(Mul):
+class Spoil(arithmetic.Mul):
     """A product with 1 or NaN. A gradient sees the NaN only where the result is used."""
 
     wants_masks = True
@@ -158,7 +146,7 @@ class Eigh(_Spectral):
         job, half = b"V" if self.vectors else b"N", b"U" if self.from_upper else b"L"
         routine = "lapack.syevd" if part == a.dtype else "lapack.heevd"
         arguments = lambda copy: (job, half, n, copy, *rest)
-        vectors, values = call_if_finite(routine, hermitian(a), arguments)
+        vectors, values = fortran.call_if_finite(routine, hermitian(a), arguments)
         return [values, swap(vectors)][: 1 + self.vectors]
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:
@@ -220,7 +208,7 @@ class Eig(_Spectral):
             *([] if is_real else [scratch(part_dtype(dtype), 2 * n)]),
         )
         arguments = lambda copy: (*jobs, n, copy, n, *rest, INFO)
-        _, w, *bases = call_if_finite("lapack.geev", a, arguments)
+        _, w, *bases = fortran.call_if_finite("lapack.geev", a, arguments)
         if not is_real:
             return [w, *map(swap, bases)]
         imaginary, *bases = bases
@@ -272,7 +260,7 @@ class Svd(_Spectral):
         job = b"N" if not self.vectors else b"A" if self.complete else b"S"
         routine, jobs = ("lapack.gesvd", [job, job]) if self.by_qr else ("lapack.gesdd", [job])
         arguments = lambda copy: (*jobs, m, n, copy, m, *rest, INFO)
-        _, s, *vectors = call_if_finite(routine, a, arguments)
+        _, s, *vectors = fortran.call_if_finite(routine, a, arguments)
         return [swap(vectors[0]), s, swap(vectors[1])] if self.vectors else [s]
 
     def jvp(self, primals: Sequence[Value], tangents: Sequence[Value]) -> tuple[Any, Any]:

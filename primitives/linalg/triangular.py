@@ -13,20 +13,9 @@ from functrans.core.errors import DifferentiationError
 from functrans.core.primitive import Linear, Mapped
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.plans import Blocks
-from functrans.primitives.linalg import fortran, unrolled
+from functrans.primitives.linalg import fortran, matrices, unrolled
 from functrans.primitives.linalg.fortran import INFO, as_stored, read, update
-from functrans.primitives.linalg.matrices import (
-    Stacked,
-    adjoint,
-    conj,
-    hermitian,
-    matmul,
-    on_diagonal,
-    real,
-    swap,
-    triangle,
-    valid,
-)
+from functrans.primitives.linalg.matrices import adjoint, conj, matmul, real, swap, triangle, valid
 from functrans.primitives.pointwise.arithmetic import difference
 from functrans.transforms.primitives import masks
 from functrans.transforms.primitives.masks import select
@@ -36,7 +25,7 @@ from functrans.transforms.primitives.reshaping import batched, reshape, transpos
 SPLIT_SIZE = 256
 
 
-class OnColumns(Stacked):
+class OnColumns(matrices.Stacked):
     """A linear map, which the other operands define, of each column of the last operand.
 
     The stacks have one rank. That of the map may have size 1 where the columns' is longer.
@@ -151,7 +140,7 @@ class TriangularProduct(OnColumns):
         return masks.added(moved, None if db is None else self(a, db))
 
 
-class Cholesky(Stacked):
+class Cholesky(matrices.Stacked):
     """The lower factor, from the lower triangle. It is NaN unless the matrix is definite."""
 
     def result_type(self, a: ArrayType) -> ArrayType:
@@ -176,8 +165,8 @@ def _factor_tangent(factor: Value, da: Value, splits: int) -> Value:
     """The formula for a whole matrix takes 3n³ operations, but by halves 1.4n³, then 1.0n³."""
     n, solve = factor.shape[-1], TriangularSolve(True)
     if not splits or n < SPLIT_SIZE:
-        white = swap(solve(conj(factor), swap(solve(factor, hermitian(da)))))
-        half = select(on_diagonal(white.shape), white * 0.5, triangle(white, True))
+        white = swap(solve(conj(factor), swap(solve(factor, matrices.hermitian(da)))))
+        half = select(matrices.on_diagonal(white.shape), white * 0.5, triangle(white, True))
         return triangle(TriangularProduct(True)(factor, half), True)
     h = n // 2
     top, corner = factor[..., :h, :h], factor[..., h:, :h]

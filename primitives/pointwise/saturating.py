@@ -15,16 +15,9 @@ from functrans.core.types import Value, type_of
 from functrans.lowering import scalar
 from functrans.lowering.scalar import Element, Expr, Pair
 from functrans.primitives import kernels
+from functrans.primitives.pointwise import elementary
 from functrans.primitives.pointwise.arithmetic import make_complex
-from functrans.primitives.pointwise.elementary import (
-    Function,
-    arctan2,
-    cos,
-    exp,
-    log1p,
-    sin,
-    turned,
-)
+from functrans.primitives.pointwise.elementary import Function, arctan2, cos, exp, log1p, sin
 from functrans.transforms.primitives.elementwise import Elementwise
 from functrans.transforms.primitives.masks import select
 
@@ -78,7 +71,7 @@ tanh, sech2 = Tanh(), Sech2()
 # Far from the real axis tan is nearly i or -i, so `1 + tan(z)**2` cancels in the same way.
 tan = Function(
     "numpy.tan",
-    lambda t, out, x: t * (sech2(turned(x)) if x.dtype.kind == "c" else 1 + out * out),
+    lambda t, out, x: t * (sech2(elementary.turned(x)) if x.dtype.kind == "c" else 1 + out * out),
     inlined="tan",
 )
 

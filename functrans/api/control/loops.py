@@ -9,14 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from functrans.api.casting import as_array
-from functrans.api.control.bodies import (
-    absorbs,
-    as_arrays,
-    common_length,
-    giving,
-    in_python,
-    with_arrays,
-)
+from functrans.api.control import bodies
+from functrans.api.control.bodies import absorbs, as_arrays, giving, in_python, with_arrays
 from functrans.api.mapping import vmap
 from functrans.api.staging import Subject, results, strong
 from functrans.core import tree
@@ -105,7 +99,7 @@ def _scan(
     reverse: bool = False,
 ) -> Tree:
     arrays, structure = subject.flatten(xs, "xs")
-    length = common_length(subject, arrays, structure, length)
+    length = bodies.common_length(subject, arrays, structure, length)
 
     def step(carry: Tree, rows: list[Value]) -> tuple[Tree, Tree]:
         result = f(carry, structure.unflatten(rows))
@@ -226,7 +220,7 @@ def map(f: Callable[[Tree], Tree], xs: Tree, *, batch_size: int | None = None) -
         return each(f, xs)
     if operator.index(batch_size) < 0:
         raise ValueError(f"{subject}: batch_size is negative")
-    length = common_length(subject, *subject.flatten(xs, "xs"), None)
+    length = bodies.common_length(subject, *subject.flatten(xs, "xs"), None)
     count = length // batch_size if batch_size else 0
     if not count:
         return vmap(f)(xs)

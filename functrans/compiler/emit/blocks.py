@@ -7,18 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from functrans.compiler.emit import tasks
 from functrans.compiler.emit.addressing import Address
 from functrans.compiler.emit.instructions import load, store
 from functrans.compiler.emit.ir import HOT, Function
 from functrans.compiler.emit.nests import write_nest
 from functrans.compiler.emit.routines import INTERRUPTED, Listing, RoutineWriter
-from functrans.compiler.emit.tasks import (
-    TASK,
-    parts_task,
-    run_task,
-    write_nest_task,
-    write_words,
-)
+from functrans.compiler.emit.tasks import TASK, parts_task, run_task, write_words
 from functrans.compiler.schedule.steps import (
     Block,
     Buffer,
@@ -142,7 +137,7 @@ class _BlockWriter:
         f, pointers = Function(self.f.module), self._pointers(roots)
         inside = {root: self._address(root) for root in roots}
         if nest.pieces > 1:
-            write_nest_task(f, nest, inside)
+            tasks.write_nest_task(f, nest, inside)
             task = f.module.define("task", f, "i32", TASK)
             run_task(self.f, task, write_words(self.f, pointers), nest.pieces, nest.work)
             return

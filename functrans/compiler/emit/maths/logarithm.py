@@ -8,19 +8,9 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
+from functrans.compiler.emit.maths import floats
 from functrans.compiler.emit.maths.coefficients import ARCTANH, LOG, PRECISE_LOG
-from functrans.compiler.emit.maths.floats import (
-    LN2,
-    LN10,
-    bias,
-    bits,
-    bits_of,
-    from_bits,
-    mantissa_bits,
-    pieces,
-    polynomial,
-    power_of_two,
-)
+from functrans.compiler.emit.maths.floats import LN2, LN10, bias, bits, pieces, polynomial
 from functrans.lowering.scalar import Expr, fma, select
 
 # Above this, x ± 1 is x. Below it, x² is finite.
@@ -29,22 +19,22 @@ _HUGE = 2.0**60
 
 def _to_float(field: Expr, offset: int | Expr) -> Expr:
     """`field - offset` for a small unsigned `field`. AVX2 has no instruction that converts it."""
-    like = from_bits(field)
-    shift = 2.0 ** mantissa_bits(like)
-    return from_bits(field | bits_of(shift, like)) - (offset + shift)
+    like = floats.from_bits(field)
+    shift = 2.0 ** floats.mantissa_bits(like)
+    return floats.from_bits(field | floats.bits_of(shift, like)) - (offset + shift)
 
 
 def _centred_bits(x: Expr) -> Expr:
     """The bits of x, moved so that their exponent field steps up at √2 instead of at 2."""
-    return bits(x) + (bits_of(1, x) - bits_of(math.sqrt(0.5), x))
+    return bits(x) + (floats.bits_of(1, x) - floats.bits_of(math.sqrt(0.5), x))
 
 
 def decompose(x: Expr) -> tuple[Expr, Expr]:
     """k and f of a positive finite number, with `1 + f` between √½ and √2."""
-    width, denormal = mantissa_bits(x), x < 2.0 ** (1 - bias(x))
+    width, denormal = floats.mantissa_bits(x), x < 2.0 ** (1 - bias(x))
     centred = _centred_bits(select(denormal, x * 2.0**width, x))
     k = _to_float(centred >> width, bias(x)) - select(denormal, x.like(width), 0)
-    return k, from_bits((centred & (1 << width) - 1) + bits_of(math.sqrt(0.5), x)) - 1
+    return k, floats.from_bits((centred & (1 << width) - 1) + floats.bits_of(math.sqrt(0.5), x)) - 1
 
 
 def with_edges(x: Expr, logarithm: Expr) -> Expr:
@@ -110,10 +100,10 @@ def precise_log(x: Expr) -> tuple[Expr, Expr]:
 
 def _log1p(x: Expr, doubled: Expr | None = None) -> Expr:
     """`log(1 + x)`, or where `doubled` holds `log(2 (1 + x))`, if that is finite."""
-    field = _centred_bits(1 + x) >> mantissa_bits(x)
+    field = _centred_bits(1 + x) >> floats.mantissa_bits(x)
     k = _to_float(field, bias(x))
     # f comes from x, since 1 + x is rounded. 4 / 2**k is a normal number where 1 / 2**k is not.
-    scale = power_of_two(2 * bias(x) + 2 - field)
+    scale = floats.power_of_two(2 * bias(x) + 2 - field)
     f = fma(x, scale, scale - 4) * 0.25
     return _natural(k if doubled is None else k + doubled.cast(x.dtype), f)
 
@@ -140,10 +130,10 @@ def arccosh(x: Expr) -> Expr:
 
 def arctanh(x: Expr) -> Expr:
     """Half the log of `(1 + a) / (1 - a)`, whose s is found without forming that quotient."""
-    a, width = abs(x), mantissa_bits(x)
+    a, width = abs(x), floats.mantissa_bits(x)
     # A float's bits are nearly its logarithm, so their difference gives k.
-    field = (bits(1 + a) - bits(1 - a) + bits_of(1.5, x)) >> width
-    k, scale = _to_float(field, bias(x)), power_of_two(field)
+    field = (bits(1 + a) - bits(1 - a) + floats.bits_of(1.5, x)) >> width
+    k, scale = _to_float(field, bias(x)), floats.power_of_two(field)
     # Both are (1 + a) - scale * (1 - a). Each is rounded only once on its own side.
     gap = select(a < 0.5, fma(a, 1 + scale, 1 - scale), fma(scale, a - 1, 1) + a)
     s = gap / (2 + fma(2, a, -gap))

@@ -4,16 +4,9 @@ from __future__ import annotations
 
 import math
 
+from functrans.compiler.emit.maths import floats
 from functrans.compiler.emit.maths.coefficients import ARCSIN, ARCTAN, COS, SIN
-from functrans.compiler.emit.maths.floats import (
-    HALF_PI,
-    bits,
-    flip_sign,
-    is_negative,
-    pieces,
-    polynomial,
-    round_product,
-)
+from functrans.compiler.emit.maths.floats import HALF_PI, bits, pieces, polynomial
 from functrans.lowering.scalar import Expr, fma, select, unless_rare
 
 # By itemsize. Beyond these, three pieces of π/2 no longer reduce an angle accurately.
@@ -23,14 +16,14 @@ _LARGEST_ANGLE = {4: 2.0**17, 8: 2.0**40}
 def _quadrant(x: Expr) -> tuple[Expr, Expr, Expr]:
     """|sin x| and |cos x| up to sign, and bits whose top two count the quarter turns in |x|."""
     r = abs(x)
-    k, turns = round_product(r, 2 / math.pi)
+    k, turns = floats.round_product(r, 2 / math.pi)
     for piece in pieces(HALF_PI, x.dtype, 3):
         r = fma(k, -piece, r)
     square = r * r
     sine = fma(r * square, polynomial(square, SIN), r)
     cosine = fma(square, polynomial(square, COS), 1)
     turns = turns << 8 * x.dtype.itemsize - 2
-    odd = is_negative(turns << 1)
+    odd = floats.is_negative(turns << 1)
     return select(odd, cosine, sine), select(odd, sine, cosine), turns
 
 
@@ -40,17 +33,17 @@ def _unless_huge(usual: Expr, path: str, x: Expr) -> Expr:
 
 def sin(x: Expr) -> Expr:
     sine, _, turns = _quadrant(x)
-    return _unless_huge(flip_sign(sine, turns ^ bits(x)), "numpy.sin", x)
+    return _unless_huge(floats.flip_sign(sine, turns ^ bits(x)), "numpy.sin", x)
 
 
 def cos(x: Expr) -> Expr:
     _, cosine, turns = _quadrant(x)
-    return _unless_huge(flip_sign(cosine, turns ^ turns << 1), "numpy.cos", x)
+    return _unless_huge(floats.flip_sign(cosine, turns ^ turns << 1), "numpy.cos", x)
 
 
 def tan(x: Expr) -> Expr:
     sine, cosine, turns = _quadrant(x)
-    return _unless_huge(flip_sign(sine / cosine, turns << 1 ^ bits(x)), "numpy.tan", x)
+    return _unless_huge(floats.flip_sign(sine / cosine, turns << 1 ^ bits(x)), "numpy.tan", x)
 
 
 def _turn(quarters: Expr, angle: Expr) -> Expr:
@@ -73,7 +66,7 @@ def arctan(x: Expr) -> Expr:
 
 def arctan2(y: Expr, x: Expr) -> Expr:
     rise, run = abs(y), abs(x)
-    steep, left = rise > run, is_negative(x)
+    steep, left = rise > run, floats.is_negative(x)
     slope = select(steep, run, rise) / select(steep, rise, run)
     # 0/0 counts as 0, and inf/inf as 1.
     angle = _small_arctan(select(rise.eq(run), (run > 0).cast(x.dtype), slope))
@@ -98,5 +91,5 @@ def arcsin(x: Expr) -> Expr:
 def arccos(x: Expr) -> Expr:
     folded, angle = _folded_arcsin(x)
     quarters = select(folded, select(x < 0, x.like(2), 0), 1)
-    angle = flip_sign(angle, bits(x))
+    angle = floats.flip_sign(angle, bits(x))
     return _turn(quarters, select(folded, angle, -angle))
