@@ -14,27 +14,11 @@ from functrans.core.types import Value
 from functrans.optimizers.schedules import Schedule
 
 __all__ = [
-    "EmptyState",
-    "GradientTransformation",
-    "ScaleByAdamState",
-    "ScaleByScheduleState",
-    "TraceState",
-    "adam",
-    "adamw",
-    "add_decayed_weights",
-    "apply_updates",
-    "chain",
-    "clip",
-    "clip_by_global_norm",
-    "global_norm",
-    "identity",
-    "scale",
-    "scale_by_adam",
-    "scale_by_learning_rate",
-    "scale_by_schedule",
-    "sgd",
-    "trace",
-]
+    "EmptyState", "GradientTransformation", "ScaleByAdamState", "ScaleByScheduleState",
+    "TraceState", "adam", "adamw", "add_decayed_weights", "apply_updates", "chain", "clip",
+    "clip_by_global_norm", "global_norm", "identity", "scale", "scale_by_adam",
+    "scale_by_learning_rate", "scale_by_schedule", "sgd", "trace",
+]  # fmt: skip
 
 
 class GradientTransformation(NamedTuple):

@@ -19,25 +19,10 @@ from functrans.random.keys import AnyKey, encrypted_counters, split
 from functrans.random.sampling import is_precise, result_shape, sampler, with_parameters
 
 __all__ = [
-    "bits",
-    "cauchy",
-    "exponential",
-    "gumbel",
-    "laplace",
-    "logistic",
-    "lognormal",
-    "maxwell",
-    "multivariate_normal",
-    "normal",
-    "orthogonal",
-    "pareto",
-    "rayleigh",
-    "triangular",
-    "truncated_normal",
-    "uniform",
-    "wald",
-    "weibull_min",
-]
+    "bits", "cauchy", "exponential", "gumbel", "laplace", "logistic", "lognormal", "maxwell",
+    "multivariate_normal", "normal", "orthogonal", "pareto", "rayleigh", "triangular",
+    "truncated_normal", "uniform", "wald", "weibull_min",
+]  # fmt: skip
 
 
 @sampler("u", np.uint64)

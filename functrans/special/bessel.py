@@ -24,27 +24,9 @@ from functrans.special.operands import apply, patched
 from functrans.transforms.primitives.elementwise import Elementwise
 
 __all__ = [
-    "i0",
-    "i0e",
-    "i1",
-    "i1e",
-    "iv",
-    "ive",
-    "j0",
-    "j1",
-    "jv",
-    "jve",
-    "k0",
-    "k0e",
-    "k1",
-    "k1e",
-    "kv",
-    "kve",
-    "y0",
-    "y1",
-    "yv",
-    "yve",
-]
+    "i0", "i0e", "i1", "i1e", "iv", "ive", "j0", "j1", "jv", "jve", "k0", "k0e", "k1", "k1e", "kv",
+    "kve", "y0", "y1", "yv", "yve",
+]  # fmt: skip
 
 #: Those of Cᵥ₋₁ and Cᵥ₊₁ in twice the slope of Cᵥ.
 _SIGNS = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}

@@ -14,22 +14,9 @@ from functrans.primitives.pointwise.special import BERNOULLI, from_scipy, power_
 from functrans.special.operands import Formula, apply, mended, patched
 
 __all__ = [
-    "bernoulli",
-    "beta",
-    "betaln",
-    "comb",
-    "digamma",
-    "factorial",
-    "gamma",
-    "gammaln",
-    "gammasgn",
-    "loggamma",
-    "multigammaln",
-    "poch",
-    "polygamma",
-    "psi",
-    "zeta",
-]
+    "bernoulli", "beta", "betaln", "comb", "digamma", "factorial", "gamma", "gammaln", "gammasgn",
+    "loggamma", "multigammaln", "poch", "polygamma", "psi", "zeta",
+]  # fmt: skip
 
 _STIRLING = [b / ((2 * k + 2) * (2 * k + 1)) for k, b in enumerate(BERNOULLI)]
 

@@ -21,23 +21,9 @@ from functrans.special.hypergeometric import hyp2f1
 from functrans.special.operands import Formula, apply, mended
 
 __all__ = [
-    "boxcox",
-    "boxcox1p",
-    "entr",
-    "exp1",
-    "expi",
-    "expit",
-    "expn",
-    "kl_div",
-    "log_softmax",
-    "logit",
-    "logsumexp",
-    "rel_entr",
-    "softmax",
-    "spence",
-    "xlog1py",
-    "xlogy",
-]
+    "boxcox", "boxcox1p", "entr", "exp1", "expi", "expit", "expn", "kl_div", "log_softmax", "logit",
+    "logsumexp", "rel_entr", "softmax", "spence", "xlog1py", "xlogy",
+]  # fmt: skip
 
 
 def _logit_element(p: Expr) -> Expr:

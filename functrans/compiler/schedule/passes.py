@@ -8,19 +8,8 @@ from functools import partial
 from functrans.compiler.schedule import memory
 from functrans.compiler.schedule.canonical import canonicalize
 from functrans.compiler.schedule.fusion import fuse
-from functrans.compiler.schedule.steps import (
-    Block,
-    Buffer,
-    Call,
-    Nest,
-    Sink,
-    Step,
-)
-from functrans.compiler.schedule.strategy import (
-    choose,
-    dependencies,
-    index_dependencies,
-)
+from functrans.compiler.schedule.steps import Block, Buffer, Call, Nest, Sink, Step
+from functrans.compiler.schedule.strategy import choose, dependencies, index_dependencies
 from functrans.compiler.schedule.threads import share_among_threads
 from functrans.compiler.schedule.tiling import tiled
 from functrans.core.jaxpr import Jaxpr

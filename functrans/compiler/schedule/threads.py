@@ -13,18 +13,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from functrans.compiler.schedule.canonical import canonicalize
-from functrans.compiler.schedule.steps import (
-    MAX_PARTIALS,
-    MAX_PIECES,
-    Access,
-    Buffer,
-    Nest,
-    Sink,
-)
-from functrans.compiler.schedule.strategy import (
-    THREADED_WORK,
-    most_pieces,
-)
+from functrans.compiler.schedule.steps import MAX_PARTIALS, MAX_PIECES, Access, Buffer, Nest, Sink
+from functrans.compiler.schedule.strategy import THREADED_WORK, most_pieces
 from functrans.core.types import ArrayType
 from functrans.lowering.index import Affine, Counter, Index, bounds, lookups, terms_of
 from functrans.lowering.scalar import Expr

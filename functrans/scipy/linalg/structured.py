@@ -14,22 +14,9 @@ from functrans.primitives.movement.counting import iota
 from functrans.transforms.primitives.reshaping import broadcast_to
 
 __all__ = [
-    "block_diag",
-    "circulant",
-    "companion",
-    "convolution_matrix",
-    "dft",
-    "fiedler",
-    "hadamard",
-    "hankel",
-    "helmert",
-    "hilbert",
-    "invhilbert",
-    "invpascal",
-    "leslie",
-    "pascal",
-    "toeplitz",
-]
+    "block_diag", "circulant", "companion", "convolution_matrix", "dft", "fiedler", "hadamard",
+    "hankel", "helmert", "hilbert", "invhilbert", "invpascal", "leslie", "pascal", "toeplitz",
+]  # fmt: skip
 
 
 def _stacked(name: str, rank: int, *arrays: Any) -> list[Value]:

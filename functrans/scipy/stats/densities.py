@@ -19,24 +19,9 @@ from functrans.special.operands import patched
 from functrans.special.tails import exp_excess
 
 __all__ = [
-    "beta",
-    "cauchy",
-    "chi2",
-    "expon",
-    "gamma",
-    "gennorm",
-    "gumbel_l",
-    "gumbel_r",
-    "laplace",
-    "logistic",
-    "norm",
-    "pareto",
-    "t",
-    "truncnorm",
-    "uniform",
-    "vonmises",
-    "wrapcauchy",
-]
+    "beta", "cauchy", "chi2", "expon", "gamma", "gennorm", "gumbel_l", "gumbel_r", "laplace",
+    "logistic", "norm", "pareto", "t", "truncnorm", "uniform", "vonmises", "wrapcauchy",
+]  # fmt: skip
 
 _LOG_2PI = math.log(2 * math.pi)
 _NODES, _WEIGHTS = (x.tolist() for x in np.polynomial.legendre.leggauss(5))

@@ -19,14 +19,7 @@ from functrans.lowering.index import Affine, Counter, Index, Position, flat_offs
 from functrans.lowering.plans import Write
 from functrans.lowering.scalar import Element, Expr, Pair, in_order, part_dtype, parts
 from functrans.sparse.detection.contents import Content, Known, Uniform, nonzero, pick
-from functrans.sparse.detection.graph import (
-    MAX_POINTS,
-    OTHER,
-    ZERO,
-    Graph,
-    Nodes,
-    require_room,
-)
+from functrans.sparse.detection.graph import MAX_POINTS, OTHER, ZERO, Graph, Nodes, require_room
 
 #: The most elements that an index which is not known may be taken to stand for.
 _MAX_GUESSES = 2**25
