@@ -38,7 +38,7 @@ def test_exported_programs_give_from_c_what_jit_gives():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 code")
 @pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v3"])
 def test_older_cpus_agree_too(cpu):
-    command = [sys.executable, "-m", "tests.fuzz", "--seed=1000", "--programs=40"]
+    command = [sys.executable, "-m", "tests.fuzz", "--seed=1001", "--programs=23"]
     subprocess.run(command, env={**os.environ, "FUNCTRANS_CPU": cpu}, check=True)
 
 

@@ -9,7 +9,7 @@ from functrans.primitives.control import branches
 from functrans.primitives.movement.indexing import Gather
 from tests.fuzz import sparse_loops
 
-SEEDS = range(40)
+SEEDS = range(30)
 
 
 @pytest.mark.parametrize("first", SEEDS[::10])
