@@ -200,6 +200,11 @@ def _candidates(profile: _Profile) -> Iterator[Strategy]:
             if loop != vector and any(not stream.strides[loop] for stream in inner):
                 exact = [n for n in (6, 5) if extents[loop] % n == 0 or extents[loop] > 16 * n]
                 jams += [(loop, n) for n in (min(4, extents[loop]), *exact[:1])]
+        # A short inner loop whose end would overlap can be one odd vector, and no loop at all.
+        full, odd = divmod(extents[vector], profile.register_lanes)
+        is_short = vector == order[-1] and odd and 2 <= full <= 5 and full * code <= UNROLLED_CODE
+        if is_short and len(order) > 1 and not sums and not profile.is_limited:
+            yield Strategy(order, vector, extents[vector], None, 1)
         for registers, (jammed, copies) in itertools.product((1, 2, 4), jams):
             lanes, size = registers * profile.register_lanes, registers * copies
             if size == 1:
@@ -237,7 +242,8 @@ def _cycles(profile: _Profile, strategy: Strategy) -> float:
         0.4 * count * runs(loops) * (registers if loops >> vector & 1 else 1)
         for loops, count in profile.instructions
     )
-    moves, edges = 0.0, 4.0 * sum(reached[:-1])
+    is_whole = vector == order[-1] and registers > 2 and lanes % profile.register_lanes
+    moves, edges = 0.0, 4.0 * sum(reached[: -2 if is_whole else -1])
     # The core overlaps iterations only as far as it can see ahead.
     latency = reached[-1] * max(
         profile.chain * min(profile.code * registers * copies / WINDOW, 1), 1
