@@ -86,7 +86,8 @@ def recurrence(dtype: DTypeLike, outer: int, length: int, inner: int, reverse: b
 
 
 def _scan(name: str, outer: int, length: int, inner: int, reverse: bool, exclusive: bool) -> Launch:
-    units = outer * -(-inner // COLUMNS) if inner > 1 else -(-outer // ROWS)
+    is_by_rows = inner == 1 and outer >= ROWS
+    units = -(-outer // ROWS) if is_by_rows else outer * -(-inner // COLUMNS)
     task = Task(f"kernel:scans.{name}", units, outer * length * inner)
     return Launch((task,), (outer, length, inner, int(reverse), int(exclusive)))
 

@@ -4,6 +4,7 @@ A chain is the `length` elements at one outer and one inner index. Each is taken
 order, so it rounds, overflows and meets zeros as the definition does. The speed comes from
 advancing several at once: a unit of work is `COLUMNS` chains side by side, which vectorise, or
 along the last axis `ROWS` chains, each of which runs while the others wait for their results.
+Fewer rows than that are a unit each.
 """
 
 from collections.abc import Callable
@@ -69,7 +70,8 @@ def _scan(
                 row, column = unit // blocks, unit % blocks * COLUMNS
                 i, chains, gap = row * length * inner + column, min(COLUMNS, inner - column), 1
             else:
-                i, chains, gap = unit * ROWS * length, min(ROWS, outer - unit * ROWS), length
+                rows = ROWS if outer >= ROWS else 1
+                i, chains, gap = unit * rows * length, min(rows, outer - unit * rows), length
             for chain in range(chains):
                 out[i + chain * gap] = identity
                 if steps >= 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,12 +12,25 @@ from functrans.core.primitive import Mapped, Primitive
 from functrans.core.types import ArrayType, Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.movement.counting import iota
-from functrans.primitives.movement.layout import take_range
+from functrans.primitives.movement.layout import Concatenate, take_range
 from functrans.primitives.reductions.cumulative import Cumulative
 from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.masks import select
 from functrans.transforms.primitives.reshaping import as_rows, reshape
 from functrans.transforms.primitives.sums import Reduce, Sum
+
+
+def _products_around(x: Value) -> list[Value]:
+    """Along the last axis, the products of the elements before each one, and of those after it."""
+    length = x.shape[-1]
+    if not 1000 < length == math.prod(x.shape):
+        return [Cumulative("mul", len(x.shape) - 1, reverse, True)(x) for reverse in (False, True)]
+    # One long chain waits for every product. As two rows, they run on two threads.
+    flipped = lambda row: take_range(row, 1, range(length)[::-1])
+    row = reshape(x, (1, length))
+    both = Cumulative("mul", 1, False, True)(Concatenate(0)(row, flipped(row)))
+    before, after = (take_range(both, 0, range(k, k + 1)) for k in (0, 1))
+    return [reshape(before, x.shape), reshape(flipped(after), x.shape)]
 
 
 class _Extreme(Reduce):
@@ -51,9 +65,8 @@ class Prod(Reduce):
     def tangent(self, out: Value, primals: Sequence[Value], tangents: Sequence[Value]) -> Value:
         # Each slope is the product of all the other elements. Dividing would fail at zeros.
         x, t = as_rows(primals[0], self.axes), as_rows(tangents[0], self.axes)
-        last = len(x.shape) - 1
-        before, after = (Cumulative("mul", last, reverse, True)(x) for reverse in (False, True))
-        return Sum((last,))(t * (before * after))
+        before, after = _products_around(x)
+        return Sum((len(x.shape) - 1,))(t * (before * after))
 
     def expand(self, x: Value) -> Value:
         # Vector lanes would multiply in another order, where inf may meet 0 that NumPy's does not.

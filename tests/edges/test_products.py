@@ -229,3 +229,12 @@ def test_cumprod_gradient_when_a_prefix_underflows(run):
     x, w = [1e-190, 2e-190, 1e190], [1.0, 1.0, 1.0]
     g = run(ft.grad(lambda x: jnp.sum(jnp.cumprod(x))))
     close(g(np.array(x)), cumprod_partials(x, w, 1))
+
+
+@pytest.mark.parametrize("shape", [(1500,), (3, 500)])
+def test_slopes_of_one_long_product_with_a_zero(run, shape):
+    x = np.random.default_rng(0).uniform(0.99, 1.01, shape)
+    others = np.prod(x) / x
+    np.testing.assert_allclose(run(ft.grad(jnp.prod))(x), others, rtol=1e-12)
+    x.flat[7], expected = 0, np.where(np.arange(x.size) == 7, others.flat[7], 0)
+    np.testing.assert_allclose(run(ft.grad(jnp.prod))(x).ravel(), expected, rtol=1e-12)
