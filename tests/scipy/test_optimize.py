@@ -76,7 +76,8 @@ def test_constraints_in_each_of_scipys_forms(method):
         LinearConstraint([[0, 0, 1]], ub=1),
     ]
     distance = lambda p: jnp.sum((p["a"] - 2) ** 2) + (p["b"] - 2) ** 2
-    start, bounds = {"a": np.array([0.9, 0.5]), "b": 0.0}, [(0, None), (0, 5), (None, None)]
+    # From (0.9, 0.5), the last bit decides whether SciPy's COBYQA stops at the corner (1, 0).
+    start, bounds = {"a": np.array([0.9, 0.8]), "b": 0.0}, [(0, None), (0, 5), (None, None)]
     found = minimize(distance, start, method=method, constraints=constraints, bounds=bounds)
     assert_allclose([*found.x["a"], found.x["b"]], [0.8, 0.6, 1], atol=2e-3)
 
