@@ -45,9 +45,9 @@ def test_the_modules_link_to_the_same_result(threads, monkeypatch):
 
 
 def test_a_job_that_fails_on_another_thread_raises_here():
-    assert side_by_side([lambda: 1, lambda: 2]) == [1, 2]
+    assert side_by_side([lambda: 1, lambda: 2], 2) == [1, 2]
     with pytest.raises(ZeroDivisionError):
-        side_by_side([lambda: 1, lambda: 1 / 0])
+        side_by_side([lambda: 1 / 0, lambda: 1], 2)
 
 
 def compile_after_the_main_thread_has_ended():
@@ -69,4 +69,4 @@ def test_jobs_run_in_turn_if_no_thread_can_be_started(monkeypatch):
         raise RuntimeError("can't start new thread")
 
     monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert side_by_side([threading.get_ident] * 3) == [threading.get_ident()] * 3
+    assert side_by_side([threading.get_ident] * 3, 3) == [threading.get_ident()] * 3

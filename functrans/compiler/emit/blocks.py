@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from functrans.compiler.emit.ir import HOT, Function
 from functrans.compiler.emit.nests import write_nest
 from functrans.compiler.emit.routines import INTERRUPTED, Listing, RoutineWriter
 from functrans.compiler.emit.tasks import TASK, parts_task, run_task, write_words
+from functrans.compiler.schedule.effort import minor_nests
 from functrans.compiler.schedule.steps import (
     Block,
     Buffer,
@@ -38,7 +39,8 @@ def write_program(block: Block, clocks: Mapping[Step, np.ndarray] = {}) -> Listi
     A step that has one of `clocks`, two int64s, adds its nanoseconds and its runs to them.
     """
     listing = Listing()
-    listing.module.export("run", _BlockWriter(listing, clocks).whole(block), "i32", "ptr %words")
+    writer = _BlockWriter(listing, {*minor_nests(block.steps)}, clocks)
+    listing.module.export("run", writer.whole(block), "i32", "ptr %words")
     return listing
 
 
@@ -56,9 +58,12 @@ def _fuel_for(steps: Sequence[Step]) -> float:
 
 
 class _BlockWriter:
-    def __init__(self, listing: Listing, clocks: Mapping[Step, np.ndarray]) -> None:
-        self.f = Function(listing.module)
-        self._listing, self._clocks = listing, clocks
+    def __init__(
+        self, listing: Listing, minor: Set[Nest], clocks: Mapping[Step, np.ndarray] = {}
+    ) -> None:
+        # Calling other functions is minor work, so it is minor until a nest is written into it.
+        self.f = Function(listing.module, is_minor=True)
+        self._listing, self._minor, self._clocks = listing, minor, clocks
         self._addresses: dict[Buffer, Address] = {}
         self._words: dict[Buffer, int] = {}
         #: For the buffers in an arena, its address and their offset.
@@ -110,6 +115,7 @@ class _BlockWriter:
     def _step(self, step: Step) -> None:
         match step:
             case Nest(counters=(), is_full=False):
+                self.f.is_minor &= step in self._minor
                 write_nest(self.f, step, self._address)
             case Nest(counters=()):
                 self._passage(step)
@@ -134,7 +140,7 @@ class _BlockWriter:
     def _nest(self, nest: Nest) -> None:
         """Nests are functions of their buffers, so that those with the same code share one."""
         roots = list(dict.fromkeys(buffer.root for buffer in nest.buffers))
-        f, pointers = Function(self.f.module), self._pointers(roots)
+        f, pointers = Function(self.f.module, is_minor=nest in self._minor), self._pointers(roots)
         inside = {root: self._address(root) for root in roots}
         if nest.pieces > 1:
             tasks.write_nest_task(f, nest, inside)
@@ -147,7 +153,7 @@ class _BlockWriter:
 
     def _passage(self, nest: Nest) -> None:
         """Long straight-line code. It may have thousands of buffers, so it gets the whole arena."""
-        f = Function(self.f.module)
+        f = Function(self.f.module, is_minor=nest in self._minor)
         names: dict[str, str] = {}
 
         def address_of(buffer: Buffer) -> Address:
@@ -166,7 +172,7 @@ class _BlockWriter:
 
     def _parts(self, parts: Parts) -> None:
         f, links = self.f, len(self._listing.linked)
-        inner = _BlockWriter(self._listing, {}).whole(parts.body)
+        inner = _BlockWriter(self._listing, self._minor).whole(parts.body)
         task = parts_task(f.module, parts, f.module.define("part", inner, "i32", "ptr %words"))
         words = write_words(f, self._pointers(parts.buffers), [0, 0])
         # What calls back into Python has to stay on the thread that can raise its exception.
@@ -182,7 +188,8 @@ class _BlockWriter:
     def _hot_loop(self, loop: Loop) -> None:
         """A function of its own for LLVM to optimise, which is told that no buffers overlap."""
         f, roots = self.f, list(dict.fromkeys(buffer.root for buffer in loop.buffers))
-        inner = _BlockWriter(self._listing, {})
+        inner = _BlockWriter(self._listing, self._minor)
+        inner.f.is_minor = False
         inner._routines, inner._fuel = RoutineWriter(inner.f, self._listing, "%detail"), "%fuel"
         names = [f"%p{k}" for k in range(len(roots))]
         for root, name in zip(roots, names):

@@ -64,6 +64,7 @@ class Module:
         self.definitions: list[str] = []
         #: The functions that are written once and called from many places, by any key.
         self.shared: dict[Any, str] = {}
+        self._positions: dict[str, int] = {}
         #: The furthest that any read strays outside its buffer in the arena.
         self.stray_bytes = 0
 
@@ -78,19 +79,22 @@ class Module:
         return f'@"{symbol}"'
 
     def define(self, stem: str, function: Function, returns: str, parameters: str) -> str:
-        """Add an internal function, unless one with the same text is there already."""
-        key = (returns, parameters, function.body())
-        if key not in self.shared:
-            self.shared[key] = name = f"@{stem}.{len(self.shared)}"
-            head = f"define internal {returns} {name}({parameters})"
-            self.definitions.append(f"{head} {ATTRIBUTES} {key[2]}")
-        return self.shared[key]
+        """Add an internal function. Those with the same text are one, minor only if all are."""
+        body = function.body()
+        name = self.shared.setdefault((returns, parameters, body), f"@{stem}.{len(self.shared)}")
+        text = f"define internal {returns} {name}({parameters}) {function.attributes} {body}"
+        if name not in self._positions:
+            self._positions[name] = len(self.definitions)
+            self.definitions.append(text)
+        elif not function.is_minor:
+            self.definitions[self._positions[name]] = text
+        return name
 
     def export(
         self, name: str, function: Function, returns: str, parameters: str, *, inline: bool = False
     ) -> None:
         head = f"define {returns} @{name}({parameters}){' alwaysinline' * inline}"
-        self.definitions.append(f"{head} {ATTRIBUTES} {function.body()}")
+        self.definitions.append(f"{head} {function.attributes} {function.body()}")
 
     def text(self) -> str:
         return "\n\n".join([*self.definitions, "\n".join(self.declarations.values())]) + "\n"
@@ -98,19 +102,24 @@ class Module:
 
 #: The stem of the functions that go through LLVM's optimiser.
 HOT = "hot"
-# Without the width, LLVM splits 512-bit vectors on the CPUs that it tunes for 256.
-ATTRIBUTES = 'nounwind "min-legal-vector-width"="512"'
+#: The attribute of those for which LLVM need only generate code quickly.
+MINOR = '"minor"'
 
 
 class Function:
     """The body of one function, with structured control flow."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self, module: Module, *, is_minor: bool = False) -> None:
+        self.module, self.is_minor = module, is_minor
         self.lines: list[str] = []
         self._slots: list[str] = []
         self._count = 0
         self._known: dict[str, str] = {}
+
+    @property
+    def attributes(self) -> str:
+        # Without the width, LLVM splits 512-bit vectors on the CPUs that it tunes for 256.
+        return 'nounwind "min-legal-vector-width"="512"' + f" {MINOR}" * self.is_minor
 
     def body(self) -> str:
         return "\n  ".join(["{", *self._slots, *self.lines]) + "\n}"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from functrans.compiler.emit.ir import HOT
+from functrans.compiler.emit.ir import HOT, MINOR
 
-#: Each module costs LLVM a few milliseconds whatever is in it, as about 100 lines do.
-LINES_PER_MODULE = 200
+#: Whatever is in them, a module and a function each cost LLVM as much as so many lines do.
+MODULE_LINES, FUNCTION_LINES = 80, 30
 
 _HEAD = re.compile(r"define internal (.+? (@\w+\.\d+)\(.*\)) nounwind")
 _NAME = re.compile(r"@\w+\.\d+")
@@ -18,16 +18,25 @@ def is_hot(text: str) -> bool:
     return bool(re.match(rf"define (internal )?\w+ @{HOT}\.", text))
 
 
+def minor_functions(text: str) -> list[str]:
+    return re.findall(rf"^define [^@]*@([\w.]+)\(.* {MINOR} {{$", text, re.MULTILINE)
+
+
+def _effort(function: str) -> int:
+    """LLVM's time, in lines."""
+    return (FUNCTION_LINES + function.count("\n")) // (2 if MINOR in function else 1)
+
+
 def split(text: str, most: int) -> list[str]:
-    """Up to `most` modules of similar length, which linked together are the `ir.Module` `text`.
+    """Up to `most` modules of similar effort, which linked together are the `ir.Module` `text`.
 
     If it has functions to be optimised, they come in one more.
     """
     *everything, declarations = text.split("\n\n")
     functions = [function for function in everything if not is_hot(function)]
-    lines = {function: function.count("\n") for function in functions}
+    lines = {function: _effort(function) for function in functions}
     total, longest = sum(lines.values()), max(lines.values())
-    count = min(most, len(functions), 1 + (total - longest) // LINES_PER_MODULE)
+    count = min(most, len(functions), 1 + (total - longest) // MODULE_LINES)
     shares: list[list[str]] = [[] for _ in range(count)]
     loads = [0] * count
     for function in sorted(functions, key=lines.__getitem__, reverse=True):

@@ -109,7 +109,7 @@ class RoutineWriter:
     def on_threads(
         self, pointers: Sequence[Pointer], rows: Stack, items: Stack, group: int, work: float
     ) -> Iterator[tuple[Emitter, list[Pointer], Integer]]:
-        f, groups = Function(self.f.module), -(-items.length // group)
+        f, groups = Function(self.f.module, is_minor=True), -(-items.length // group)
         inner = RoutineWriter(f, self.listing, "null")
         with f.count("%begin", "%end") as unit:
             row, part = (f.let(f"{op} i64 {unit}, {groups}") for op in ("udiv", "urem"))

@@ -69,7 +69,7 @@ def write_words(f: Function, pointers: Sequence[str], integers: Sequence[int] = 
 
 def parts_task(module: Module, parts: Parts, callee: str) -> str:
     """A task whose words are the buffers, then the status and the detail of the first failure."""
-    f, count = Function(module), len(parts.buffers)
+    f, count = Function(module, is_minor=True), len(parts.buffers)
     *arrays, arena = read_words(f, count)
     status, detail = (f.offset("%words", count + k, "i64") for k in (0, 1))
     # Pieces that run in turn use the first one's arena, which stays in cache.

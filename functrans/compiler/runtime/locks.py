@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from functools import cache, wraps
@@ -59,29 +59,29 @@ def in_turn(function: Callable[P, T]) -> Callable[P, T]:
     return locked
 
 
-def side_by_side(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    """Run the first job here, and each other one on a thread. Call it `in_turn`, for them all.
+def side_by_side(jobs: Iterable[Callable[[], T]], count: int) -> list[T]:
+    """Start each of `count` jobs on a thread as soon as it is made, but run the last one here.
 
-    `ThreadPoolExecutor` would refuse the jobs once the main thread has ended.
+    Call it `in_turn`, for them all. `ThreadPoolExecutor` would refuse the jobs once the main
+    thread has ended.
     """
-    outcomes: list[Future[T]] = [Future() for _ in jobs]
+    outcomes: list[Future[T]] = [Future() for _ in range(count)]
 
-    def run(position: int) -> None:
+    def run(job: Callable[[], T], outcome: Future[T]) -> None:
         try:
-            outcomes[position].set_result(jobs[position]())
+            outcome.set_result(job())
         except BaseException as error:
-            outcomes[position].set_exception(error)
+            outcome.set_exception(error)
 
     with ExitStack() as running:
-        for position in range(1, len(jobs)):
-            thread = threading.Thread(target=run, args=(position,))
-            try:
-                thread.start()
-            except RuntimeError:  # The process may have no more threads, or Python is exiting.
-                run(position)
-            else:
-                running.callback(thread.join)
-        run(0)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            if outcome is not outcomes[-1]:
+                # The process may have no more threads, or Python may be exiting.
+                with suppress(RuntimeError):
+                    (thread := threading.Thread(target=run, args=(job, outcome))).start()
+                    running.callback(thread.join)
+                    continue
+            run(job, outcome)
     return [outcome.result() for outcome in outcomes]
 
 

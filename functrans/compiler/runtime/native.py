@@ -6,7 +6,7 @@ import itertools
 import marshal
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from functrans.compiler.emit.modules import is_hot, split
+from functrans.compiler.emit.modules import is_hot, minor_functions, split
 from functrans.compiler.runtime import cache as disk
 from functrans.compiler.runtime.llvmlite_private import emit_object
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side
@@ -136,6 +136,10 @@ def _prepared(texts: Sequence[str], machine: Any) -> Iterator[Any]:
     with _parsed(texts, machine) as module:
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
         _run_passes(module, machine, "sroa")
+        # Only now, since "optnone" would have kept that pass out too.
+        for name in itertools.chain(*map(minor_functions, texts)):
+            for attribute in ("noinline", "optnone"):
+                module.get_function(name).add_function_attribute(attribute)
         yield module
 
 
@@ -143,12 +147,13 @@ def _prepared(texts: Sequence[str], machine: Any) -> Iterator[Any]:
 def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
     """An object file for each module. They are generated side by side."""
     with ExitStack() as stack:
-        jobs = []
-        for thread, text in enumerate(texts):
+
+        def job(thread: int, text: str) -> Callable[[], bytes]:
             machine = _machine(target, thread)
             module = stack.enter_context(_prepared([text], machine))
-            jobs.append(partial(emit_object, _llvm().ffi, machine, module))
-        return side_by_side(jobs)
+            return partial(emit_object, _llvm().ffi, machine, module)
+
+        return side_by_side(itertools.starmap(job, enumerate(texts)), len(texts))
 
 
 @in_turn
