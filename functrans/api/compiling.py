@@ -80,8 +80,10 @@ class _Specialization:
 
     def load(self) -> Callable[..., Any]:
         if self.entry is None:
-            program = self.staged._replace(consts=self.staged.operands(())).program()
-            self.entry = program.load(self.weak, single=self.single)
+            staged = self.staged._replace(consts=self.staged.operands(()))
+            # The program is gone by the end of this, so the collector never has to scan it.
+            with without_collections():
+                self.entry = staged.program().load(self.weak, single=self.single)
         return self.entry
 
     def rebuild(self, outputs: Any) -> Tree:

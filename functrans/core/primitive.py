@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -76,6 +77,11 @@ class Pruned(NamedTuple):
     #: Which of the old operands it reads, and which of the old results it gives.
     reads: Flags
     gives: Flags
+
+
+@cache
+def _in_snake_case(name: str) -> str:
+    return re.sub(r"(?<=.)([A-Z])", r"_\1", name).lower()
 
 
 class Primitive:
@@ -171,7 +177,7 @@ class Primitive:
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<=.)([A-Z])", r"_\1", type(self).__name__).lower()
+        return _in_snake_case(type(self).__name__)
 
     @property
     def settings(self) -> dict[str, Any]:

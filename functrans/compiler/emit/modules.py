@@ -19,7 +19,7 @@ def is_hot(text: str) -> bool:
 
 
 def minor_functions(text: str) -> list[str]:
-    return re.findall(rf"^define [^@]*@([\w.]+)\(.* {MINOR} {{$", text, re.MULTILINE)
+    return re.findall(rf"define [\w ]+ @([\w.]+)\(.* {MINOR}", text)
 
 
 def _effort(function: str) -> int:

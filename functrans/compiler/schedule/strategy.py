@@ -69,15 +69,13 @@ class _Profile(NamedTuple):
     #: Instructions, by the set of loops that they depend on.
     instructions: tuple[tuple[int, float], ...]
     streams: tuple[_Stream, ...]
+    #: All its instructions, loads and stores.
+    code: float
     #: The cycles along the longest chain of instructions.
     chain: float
     runs: int
     #: Whether masks cut its loops short, so that long steps would be wasted.
     is_limited: bool
-
-    @property
-    def code(self) -> float:
-        return sum(n for _, n in self.instructions) + sum(s.number for s in self.streams)
 
 
 def dependencies(nest: Nest) -> dict[Expr, int]:
@@ -143,8 +141,9 @@ def choose(nest: Nest, vector_bytes: int) -> Strategy:
     lanes = min(vector_bytes // itemsize, 16)
     chain = max(ready.values())
     is_limited = any(limits_of(nest, c, lambda node: not varies[node]) for c in nest.counters)
-    work = tuple(instructions.items())
-    return _cheapest(_Profile(nest.extents, lanes, work, streams, chain, nest.runs, is_limited))
+    work, code = tuple(instructions.items()), sum(instructions.values()) + len(accesses)
+    profile = _Profile(nest.extents, lanes, work, streams, code, chain, nest.runs, is_limited)
+    return _cheapest(profile)
 
 
 @lru_cache(maxsize=1024)
