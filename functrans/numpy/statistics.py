@@ -168,7 +168,9 @@ def _bin_of(x: Value, edges: Value, bins: Any) -> Value:
         return searchsorted(edges[1:-1], x, "right")
     # Equal bins need no search. Rounding may put the guess one off, which the edges then mend.
     last, low, high = edges.size - 2, edges[0], edges[-1]
-    scaled = (x / 2 - low / 2) / (high / 2 - low / 2) * (last + 1)
+    # In this unit neither the range nor its reciprocal overflows, so `x` need not be divided.
+    unit = convert(pick(high - low < 2.0**-60, 2.0**60, 0.5), low.dtype)
+    scaled = (x * unit - low * unit) * ((last + 1) / (high * unit - low * unit))
     guess = convert(pick(scaled > 0, pick(scaled < last, scaled, last), 0), INDEX)
     below, above = (Gather((0,), (1,))(edges, guess + k)[..., 0] for k in (0, 1))
     return guess - convert(x < below, INDEX) + convert((x >= above) & (guess < last), INDEX)

@@ -138,3 +138,15 @@ def test_einsum_multiplies_the_vector_first():
 def test_bad_input_is_refused(f, error, text, run):
     with pytest.raises(error, match=text):
         run(f)(A)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", ["subnormal", "tiny", "ordinary", "huge"])
+def test_equal_bins_hold_what_their_edges_say_at_any_scale(dtype, size, run):
+    info = np.finfo(dtype)
+    ends = {"subnormal": info.smallest_subnormal * 7000, "tiny": info.tiny, "huge": info.max / 2}
+    high = dtype(ends.get(size, 0.7))
+    histogram = run(lambda x: jnp.histogram(x, 1000, (-high, high)))
+    edges = np.asarray(histogram(np.zeros(1, dtype))[1])
+    x = np.concatenate([edges, *(np.nextafter(edges, end) for end in (-info.max, info.max))])
+    assert_array_equal(histogram(x)[0], np.histogram(x, edges)[0])
