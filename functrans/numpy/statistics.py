@@ -158,7 +158,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     is_valid = isfinite(low) & isfinite(high) & (low <= high)
     forbid(~is_valid, "histogram needs a finite range, in order")
     margin = convert(low == high, low.dtype) / 2
-    return linspace(low - margin, high + margin, bins + 1)
+    edges = linspace(low - margin, high + margin, bins + 1)
+    forbid(edges[1:] <= edges[:-1], f"histogram: too few floats in the range for {bins} bins")
+    return edges
 
 
 @quiet
@@ -168,7 +170,7 @@ def _bin_of(x: Value, edges: Value, bins: Any) -> Value:
         return searchsorted(edges[1:-1], x, "right")
     # Equal bins need no search. Rounding may put the guess one off, which the edges then mend.
     last, low, high = edges.size - 2, edges[0], edges[-1]
-    # In this unit neither the range nor its reciprocal overflows, so `x` need not be divided.
+    # Halving keeps a huge range finite, and 2**60 a tiny one's reciprocal, even in float32.
     unit = convert(pick(high - low < 2.0**-60, 2.0**60, 0.5), low.dtype)
     scaled = (x * unit - low * unit) * ((last + 1) / (high * unit - low * unit))
     guess = convert(pick(scaled > 0, pick(scaled < last, scaled, last), 0), INDEX)

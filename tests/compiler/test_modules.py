@@ -8,7 +8,7 @@ import pytest
 
 import functrans as ft
 import functrans.numpy as jnp
-from functrans.compiler.emit.modules import _effort, split
+from functrans.compiler.emit.modules import is_minor, split
 from functrans.compiler.runtime.locks import side_by_side
 from tests.checks import close
 from tests.compiler.shape_of import array, program
@@ -24,17 +24,17 @@ def layers(xp, x):
     return x
 
 
-def test_each_function_is_in_one_module_and_the_modules_are_alike_in_effort():
+def test_each_function_is_in_one_module_and_the_modules_are_alike_in_length():
     text = program(lambda x: layers(jnp, x), array(40, 24)).text
     modules = split(text, 3)
     defined = lambda text: sorted(re.findall(r"^define .*?(@[\w.]+)\(", text, re.MULTILINE))
     assert defined("\n".join(modules)) == defined(text)
-    efforts = [sum(map(_effort, module.split("\n\n"))) for module in modules]
-    assert len(efforts) == 3 and max(efforts) < 1.5 * min(efforts)
+    lengths = [module.count("\n") for module in modules if not is_minor(module)]
+    assert len(lengths) == 3 and max(lengths) < 1.5 * min(lengths)
 
 
 def test_a_short_program_stays_whole():
-    assert len(split(program(jnp.sin, array(100)).text, 8)) == 1
+    assert len(split(program(jnp.square, array(100)).text, 8)) == 1
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

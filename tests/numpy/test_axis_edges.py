@@ -118,6 +118,7 @@ def test_einsum_multiplies_the_vector_first():
         (lambda a: jnp.bincount(-a, length=2), ValueError, "negative"),
         (lambda a: jnp.digitize(1, a), ValueError, "order"),
         (lambda a: jnp.histogram(a, a), ValueError, "order"),
+        (lambda a: jnp.histogram(a + 1e17, 4), ValueError, "too few floats"),
         (lambda a: jnp.histogram(jnp.log(a)), ValueError, "finite"),
         (lambda a: jnp.cov(a, aweights=-a), ValueError, "negative"),
         (lambda a: jnp.max(a, where=a > 0), ValueError, "initial"),

@@ -14,7 +14,7 @@ from functrans.compiler.emit.ir import HOT, Function
 from functrans.compiler.emit.nests import write_nest
 from functrans.compiler.emit.routines import INTERRUPTED, Listing, RoutineWriter
 from functrans.compiler.emit.tasks import TASK, parts_task, run_task, write_words
-from functrans.compiler.schedule.effort import minor_nests
+from functrans.compiler.schedule.effort import minor_code
 from functrans.compiler.schedule.steps import (
     Block,
     Buffer,
@@ -39,7 +39,7 @@ def write_program(block: Block, clocks: Mapping[Step, np.ndarray] = {}) -> Listi
     A step that has one of `clocks`, two int64s, adds its nanoseconds and its runs to them.
     """
     listing = Listing()
-    writer = _BlockWriter(listing, {*minor_nests(block.steps)}, clocks)
+    writer = _BlockWriter(listing, {*minor_code(block)}, clocks)
     listing.module.export("run", writer.whole(block), "i32", "ptr %words")
     return listing
 
@@ -59,9 +59,9 @@ def _fuel_for(steps: Sequence[Step]) -> float:
 
 class _BlockWriter:
     def __init__(
-        self, listing: Listing, minor: Set[Nest], clocks: Mapping[Step, np.ndarray] = {}
+        self, listing: Listing, minor: Set[Block | Nest], clocks: Mapping[Step, np.ndarray] = {}
     ) -> None:
-        # Calling other functions is minor work, so it is minor until a nest is written into it.
+        # It stays minor as long as every block and nest that is written into it is.
         self.f = Function(listing.module, is_minor=True)
         self._listing, self._minor, self._clocks = listing, minor, clocks
         self._addresses: dict[Buffer, Address] = {}
@@ -86,6 +86,7 @@ class _BlockWriter:
     def block(self, block: Block, arrays: Sequence[Address], arena: str) -> None:
         self._addresses.update(zip(block.inputs + block.outputs, arrays))
         self._places.update((buffer, (arena, offset)) for buffer, offset in block.offsets.items())
+        self.f.is_minor &= block in self._minor
         for step in block.steps:
             if step in self._clocks:
                 self._timed(step)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from functrans.compiler.emit.ir import HOT, MINOR
 
-#: Whatever is in them, a module and a function each cost LLVM as much as so many lines do.
+#: LLVM's fixed costs for a module and for a function, in lines of IR.
 MODULE_LINES, FUNCTION_LINES = 80, 30
+#: How many times as quickly it generates minor code.
+MINOR_HASTE = 3
 
 _HEAD = re.compile(r"define internal (.+? (@\w+\.\d+)\(.*\)) nounwind")
 _NAME = re.compile(r"@\w+\.\d+")
@@ -18,33 +21,43 @@ def is_hot(text: str) -> bool:
     return bool(re.match(rf"define (internal )?\w+ @{HOT}\.", text))
 
 
-def minor_functions(text: str) -> list[str]:
-    return re.findall(rf"define [\w ]+ @([\w.]+)\(.* {MINOR}", text)
+def is_minor(text: str) -> bool:
+    """Whether a function, or every one in a module, is for LLVM's quick code generator."""
+    return text.count(MINOR) == text.count("define ") > 0
 
 
-def _effort(function: str) -> int:
-    """LLVM's time, in lines."""
-    return (FUNCTION_LINES + function.count("\n")) // (2 if MINOR in function else 1)
+def _lines(function: str) -> int:
+    return FUNCTION_LINES + function.count("\n")
+
+
+def _dealt(functions: Sequence[str], most: int, haste: int = 1) -> list[list[str]]:
+    """Shares of similar length, no more than are worth a module each."""
+    longest_first = sorted(functions, key=_lines, reverse=True)
+    worth = 1 + sum(map(_lines, longest_first[1:])) // (MODULE_LINES * haste)
+    shares: list[list[str]] = [[] for _ in range(min(most, len(functions), worth))]
+    loads = [0] * len(shares)
+    for function in longest_first:
+        lightest = loads.index(min(loads))
+        shares[lightest].append(function)
+        loads[lightest] += _lines(function)
+    return shares
 
 
 def split(text: str, most: int) -> list[str]:
-    """Up to `most` modules of similar effort, which linked together are the `ir.Module` `text`.
+    """Modules which, linked together, are the `ir.Module` `text`.
 
-    If it has functions to be optimised, they come in one more.
+    Ordinary, hot and minor functions are kept apart, in up to `most` modules of each kind.
     """
-    *everything, declarations = text.split("\n\n")
-    functions = [function for function in everything if not is_hot(function)]
-    lines = {function: _effort(function) for function in functions}
-    total, longest = sum(lines.values()), max(lines.values())
-    count = min(most, len(functions), 1 + (total - longest) // MODULE_LINES)
-    shares: list[list[str]] = [[] for _ in range(count)]
-    loads = [0] * count
-    for function in sorted(functions, key=lines.__getitem__, reverse=True):
-        lightest = loads.index(min(loads))
-        shares[lightest].append(function)
-        loads[lightest] += lines[function]
+    *functions, declarations = text.split("\n\n")
+    hot, minor = [*filter(is_hot, functions)], [*filter(is_minor, functions)]
+    if sum(map(_lines, minor)) < MODULE_LINES:
+        minor = []
+    apart = {*hot, *minor}
+    ordinary = [function for function in functions if function not in apart]
+    # Modules are parsed in turn, and the minor ones can be finished by the time that all are.
+    shares = *_dealt(minor, most, MINOR_HASTE), *_dealt(hot, most), *_dealt(ordinary, most)
 
-    bodies = ["\n\n".join(share) for share in (*shares, [*filter(is_hot, everything)]) if share]
+    bodies = ["\n\n".join(share) for share in shares]
     signatures = [{name: head for head, name in _HEAD.findall(body)} for body in bodies]
     needs = [set(_NAME.findall(body)) - set(own) for body, own in zip(bodies, signatures)]
     everyone = {name: head for own in signatures for name, head in own.items()}

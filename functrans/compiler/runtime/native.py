@@ -14,7 +14,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from functrans.compiler.emit.modules import is_hot, minor_functions, split
+from functrans.compiler.emit.modules import is_hot, is_minor, split
 from functrans.compiler.runtime import cache as disk
 from functrans.compiler.runtime.llvmlite_private import emit_object
 from functrans.compiler.runtime.locks import in_turn, once, side_by_side
@@ -87,12 +87,10 @@ def writing_for(target: Target) -> AbstractContextManager[None]:
 
 
 @once
-def _machine(target: Target, thread: int) -> Any:
-    return (
-        _llvm()
-        .Target.from_triple(target.triple)
-        .create_target_machine(target.cpu, target.features, opt=1, reloc="pic", codemodel="small")
-    )
+def _machine(target: Target, thread: int, level: int) -> Any:
+    """Minor code gets level 0. With "optnone" at level 1, LLVM 22 would abort on `vpblendw`."""
+    create = _llvm().Target.from_triple(target.triple).create_target_machine
+    return create(target.cpu, target.features, opt=level, reloc="pic", codemodel="small")
 
 
 @contextmanager
@@ -136,10 +134,6 @@ def _prepared(texts: Sequence[str], machine: Any) -> Iterator[Any]:
     with _parsed(texts, machine) as module:
         # The IR arrives fused, hoisted and vectorised. It only needs its slots put in registers.
         _run_passes(module, machine, "sroa")
-        # Only now, since "optnone" would have kept that pass out too.
-        for name in itertools.chain(*map(minor_functions, texts)):
-            for attribute in ("noinline", "optnone"):
-                module.get_function(name).add_function_attribute(attribute)
         yield module
 
 
@@ -149,7 +143,7 @@ def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
     with ExitStack() as stack:
 
         def job(thread: int, text: str) -> Callable[[], bytes]:
-            machine = _machine(target, thread)
+            machine = _machine(target, thread, 0 if is_minor(text) else 1)
             module = stack.enter_context(_prepared([text], machine))
             return partial(emit_object, _llvm().ffi, machine, module)
 
@@ -159,7 +153,7 @@ def object_code(texts: Sequence[str], target: Target) -> list[bytes]:
 @in_turn
 def object_file(texts: Sequence[str], target: Target) -> bytes:
     """One object for a system's linker. It has only the `SHOWN` symbols, without that prefix."""
-    machine = _machine(target, 0)
+    machine = _machine(target, 0, 1)
     with _parsed(texts, machine) as module:
         values = {value.name: value for value in (*module.functions, *module.global_variables)}
         for symbol, value in values.items():
@@ -178,7 +172,7 @@ def object_file(texts: Sequence[str], target: Target) -> bytes:
 
 @in_turn
 def assembly(text: str, target: Target) -> str:
-    machine = _machine(target, 0)
+    machine = _machine(target, 0, 1)
     with _prepared(split(text, 1), machine) as module:
         return machine.emit_assembly(module)
 

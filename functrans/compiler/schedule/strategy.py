@@ -49,6 +49,8 @@ class Strategy(NamedTuple):
     copies: int
     #: Roughly its nanoseconds on one core.
     work: float = 0
+    #: Whether masks may cut its loops short, and the work with them.
+    is_limited: bool = False
 
     def step(self, loop: int) -> int:
         return self.lanes if loop == self.vector else self.copies if loop == self.jammed else 1
@@ -156,7 +158,7 @@ def _cheapest(profile: _Profile) -> Strategy:
             total = bound + _traffic(profile, candidate)
             if (price := _overall(profile, total, candidate)) < least:
                 least, cycles, best = price, total, candidate
-    return best._replace(work=cycles / CYCLES_PER_NANOSECOND)
+    return best._replace(work=cycles / CYCLES_PER_NANOSECOND, is_limited=profile.is_limited)
 
 
 def most_pieces(extent: int, step: int) -> int:
@@ -226,7 +228,7 @@ def _reached(profile: _Profile, strategy: Strategy) -> list[int]:
 
 def _cycles(profile: _Profile, strategy: Strategy) -> float:
     """Apart from cache misses."""
-    order, vector, lanes, jammed, copies, _ = strategy
+    order, vector, lanes, jammed, copies, _, _ = strategy
     registers = -(-lanes // profile.register_lanes)
     reached = _reached(profile, strategy)
 
