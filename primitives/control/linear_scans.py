@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NamedTuple, TypeAlias
 
-from functrans.core.in_place import is_large
+from functrans.core.in_place import is_large, viewed
 from functrans.core.interpret import dependents, inline, partition
 from functrans.core.jaxpr import Equation, Jaxpr, Var
 from functrans.core.primitive import Mapped
@@ -41,6 +41,8 @@ def with_invariants_outside(
     varying = dependents(body, [role != Role.CONST for role, _ in inputs.values()])
     linear = dependents(body, [trace.owns(x) for _, x in inputs.values()])
     made = {v for e in body.eqns if not isinstance(e.primitive, Broadcast) for v in e.outvars}
+    # A view of an input stays, so that its cotangent can be added to that input's in place.
+    made -= {view for view, root in viewed(body).items() if root in inputs}
     fixed = set(filter(is_large, made & linear - varying))
     is_reader = lambda eqn: not eqn.primitive.takes_masks and not varying.isdisjoint(eqn.invars)
     moved = {

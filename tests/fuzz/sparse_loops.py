@@ -188,7 +188,8 @@ TRANSFORMS = [[], [forward], [reverse], [mapped], [reverse, mapped], [mapped, re
 def check_cost(f):
     sized = lambda n: program(f, array(n, 4), array(n, 4), array(dtype=np.int64)).block
     small, large = (work_of_steps(sized(n)) for n in (10_000, 20_000))
-    assert large == small, f"the steps write {small} elements, and {large} at twice the size"
+    # The binary search in `interp` takes a few more. Any pass over the array takes thousands.
+    assert large < small + 100, f"the steps write {small} elements, and {large} at twice the size"
 
 
 def random_loop(random, report=lambda text: None):

@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+import functrans as ft
+import functrans.numpy as jnp
+from functrans import lax
 from functrans.compiler.schedule import fusion
 from functrans.primitives.control import branches
 from functrans.primitives.movement.indexing import Gather
@@ -32,6 +35,16 @@ def test_the_count_catches_a_planted_cliff(monkeypatch, owner, name, cliff):
     with pytest.raises(AssertionError, match="at twice the size"):
         for seed in SEEDS:
             sparse_loops.check_cost(sparse_loops.random_loop(random.Random(seed))[0])
+
+
+@pytest.mark.parametrize("also_whole", [False, True])
+def test_an_inner_loop_adds_the_cotangent_of_a_view_in_place(also_whole):
+    def f(x, c, k):
+        read = lambda i, s: jnp.sin(s + c.reshape(-1)[i] + (c[i, 1] if also_whole else 0))
+        step = lambda i, s: lax.fori_loop(0, 2, lambda j, s: read(i + j, s), s)
+        return lax.fori_loop(0, 4, ft.checkpoint(step), jnp.zeros(()))
+
+    sparse_loops.check_cost(sparse_loops.reverse(f))
 
 
 def test_loops_in_python_give_the_same_when_rolled_up():
