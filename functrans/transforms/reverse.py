@@ -83,7 +83,7 @@ def pull_back(
         return None if total is None else reshape_masked(total, var.shape)
 
     for var, cotangent in zip(jaxpr.outvars, cotangents, strict=True):
-        accumulate(var, cotangent)
+        accumulate(var, cotangent, in_place=True)
     with applying_rules():
         for primitive, invars, outvars, source in reversed(jaxpr.eqns):
             arriving = [totals.pop(var, None) for var in outvars]

@@ -47,6 +47,17 @@ def test_an_inner_loop_adds_the_cotangent_of_a_view_in_place(also_whole):
     sparse_loops.check_cost(sparse_loops.reverse(f))
 
 
+def test_a_read_adds_onto_the_cotangent_of_a_view_that_is_carried_on():
+    def f(x, c, k):
+        def step(i, state):
+            flat = state[0].reshape(-1).at[i].multiply(state[1])
+            return flat.reshape(x.shape), jnp.sin(flat[i + k])
+
+        return jnp.sum(jnp.sin(lax.fori_loop(0, 4, step, (x, jnp.ones(())))[0]))
+
+    sparse_loops.check_cost(sparse_loops.reverse(f))
+
+
 def test_loops_in_python_give_the_same_when_rolled_up():
     for seed in range(8):
         sparse_loops.check_unrolled(random.Random(seed), print)
