@@ -18,15 +18,21 @@ LENGTHS = (10_000, 100_000)
 MAX_RATIO = 15
 METHOD = (
     "Seconds to trace, differentiate, compile and run a Python loop over an array, with an empty "
-    f"program cache. Ten times the equations may take at most {MAX_RATIO} times as long."
+    "program cache. Its steps follow no pattern that the compiler could roll up. Ten times the "
+    f"equations may take at most {MAX_RATIO} times as long."
 )
 START = np.linspace(0, 1, 99)
 
 
+def _grows(step: int) -> bool:
+    """The Thue-Morse sequence, in which nothing comes three times running."""
+    return step.bit_count() % 2 == 1
+
+
 def _unrolled_grad(steps: int, ft: Any, rng: Any) -> tuple[Callable, tuple]:
     def total(x: Any) -> Any:
-        for _ in range(steps):
-            x = x - RATE * x * x
+        for step in range(steps):
+            x = x + RATE * x * x if _grows(step) else x - RATE * x * x
         return x.sum()
 
     return ft.grad(total), (START,)
@@ -34,8 +40,9 @@ def _unrolled_grad(steps: int, ft: Any, rng: Any) -> tuple[Callable, tuple]:
 
 def _first_call_seconds(equations: int) -> float:
     steps, x, slope = equations // 3, START, 1.0
-    for _ in range(steps):
-        x, slope = x - RATE * x * x, slope * (1 - 2 * RATE * x)
+    for step in range(steps):
+        rate = RATE if _grows(step) else -RATE
+        x, slope = x + rate * x * x, slope * (1 + 2 * rate * x)
     with Worker("functrans") as worker:
         call = worker.ask(first_call, partial(_unrolled_grad, steps))
     require_agreement(call.leaves, [slope], "the chain rule")
