@@ -2,7 +2,9 @@
 
 import cProfile
 import gc
+import platform
 import pstats
+import resource
 import sys
 import threading
 import weakref
@@ -199,3 +201,14 @@ def test_a_tree_that_contains_itself_raises():
     thread.start()
     thread.join()
     assert len(finished) == 2
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc's allocator")
+@isolated
+def test_many_results_are_not_mapped_anew_in_each_call():
+    f, x = ft.jit(lambda x: [x * k for k in range(2, 14)]), np.ones(2**16)
+    faults = []
+    for _ in range(12):
+        f(x)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+    assert np.median(np.diff(faults)) < 100

@@ -21,6 +21,8 @@ from functrans.core.types import DTYPES, PYTHON_TYPES, ArrayType, Value
 #: A program with more nanoseconds of work than this lets other Python threads run meanwhile.
 GIL_FREE_WORK = 5000
 _METH_FASTCALL = 0x80
+#: Just under glibc's DEFAULT_MMAP_THRESHOLD_MAX.
+_LARGEST_KEPT_BLOCK = 2**25 - 2**17
 
 
 def builtin(
@@ -36,6 +38,7 @@ def builtin(
     arguments = block.inputs[: len(block.inputs) - len(consts)]
     types = [buffer.type for buffer in arguments + block.outputs]
     shapes = [np.array(type_.shape, np.intp) for type_ in types]
+    _keep_pages_for(sum(buffer.type.nbytes for buffer in block.outputs))
     fail = partial(_fail, listing.failures)
     header = Header(
         library["run"],
@@ -56,6 +59,15 @@ def builtin(
     if "runtime:share" in symbols and any(s.startswith("ufunc:scipy.") for s in symbols):
         return partial(_under_scipys_errstate, entry)
     return entry
+
+
+def _keep_pages_for(nbytes: int) -> None:
+    """Free one block as large as all the results together, without having touched it.
+
+    glibc keeps twice the largest block that was ever freed (see mallopt(3)). Any more goes back to
+    the system, so several results would be mapped anew in each call, which can take most of it.
+    """
+    np.empty(min(nbytes, _LARGEST_KEPT_BLOCK), np.uint8)
 
 
 def _under_scipys_errstate(entry: Callable[..., Any], *arguments: Value) -> Any:
