@@ -146,10 +146,15 @@ class _Entry:
         self.f.leave("ptr null")
 
     def make_results(self) -> str:
+        """A list of new arrays, or the `single` one."""
         f, count = self.f, self.header["results"]
-        results = self.python("PyList_New", "ptr", f"i64 {count}")
-        with f.when(f.let(f"icmp eq ptr {results}, null")):
-            f.leave("ptr null")
+        slot, is_list = f.variable("ptr", "null"), f.let(f"icmp eq i64 {self.header['single']}, 0")
+        with f.when(is_list):
+            results = self.python("PyList_New", "ptr", f"i64 {count}")
+            with f.when(f.let(f"icmp eq ptr {results}, null")):
+                f.leave("ptr null")
+            f.do(f"store ptr {results}, ptr {slot}")
+        results = _field(f, slot, 0)
         with f.when(f.let(f"icmp sgt i64 {count}, 0")), f.count(0, count) as position:
             record = _read(f, self.record(f.let(f"add i64 {position}, %count")), Record._fields)
             self.python("Py_IncRef", "void", f"ptr {record['dtype']}")
@@ -161,11 +166,13 @@ class _Entry:
                 self.abandon(results)
             flags = f.let(f"and i32 {_field(f, array, _FLAGS, 'i32')}, {~_WRITEABLE}")
             f.do(f"store i32 {flags}, ptr {f.offset(array, _FLAGS)}")
-            self.python(
-                "PyList_SetItem", "i32", f"ptr {results}", f"i64 {position}", f"ptr {array}"
-            )
+            with f.either(is_list) as otherwise:
+                item = f"i64 {position}", f"ptr {array}"
+                self.python("PyList_SetItem", "i32", f"ptr {results}", *item)
+                otherwise()
+                f.do(f"store ptr {array}, ptr {slot}")
             self.set_word(f.let(f"add i64 {self.inputs}, {position}"), _field(f, array, _DATA))
-        return results
+        return _field(f, slot, 0)
 
     def take_arena(self, results: str) -> str:
         def out_of_memory() -> None:
@@ -193,10 +200,6 @@ class _Entry:
             call_function(f, self.header["fail"], f.let(f"zext i32 {status} to i64"), detail)
         with f.when(f.let(f"icmp ne i32 {status}, 0")):
             self.abandon(results)
-        with f.when(f.let(f"icmp ne i64 {self.header['single']}, 0")):
-            only = self.python("PySequence_GetItem", "ptr", f"ptr {results}", "i64 0")
-            self.python("Py_DecRef", "void", f"ptr {results}")
-            f.leave(f"ptr {only}")
         f.do(f"ret ptr {results}")
 
 
