@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from functrans.compiler.schedule.steps import Block, Call, Loop, Nest, Parts, Step, Switch
+from functrans.compiler.schedule.steps import Block, Call, Nest, Parts, Step, inner_blocks
 
 #: The share that minor code may add to its block's time, as far as the estimates go.
 MINOR_LOSS = 0.02
@@ -20,25 +20,13 @@ def _loss(nest: Nest) -> float:
     return nest.work * (8 if any(sink.combine for sink in nest.sinks) else 0.5)
 
 
-def _inner_blocks(step: Step) -> list[list[Block]]:
-    """In groups that run equally often."""
-    match step:
-        case Loop():
-            return [[step.test, step.body]]
-        case Switch():
-            return [[case] for case in step.cases]
-        case Parts():
-            return [[step.body]]
-    return []
-
-
 def _steps_of(blocks: Sequence[Block]) -> list[Step]:
     return [step for block in blocks for step in block.steps]
 
 
 def _least_work(step: Step) -> float:
     """If each loop takes one step, each switch its shortest branch, and masks leave nothing."""
-    if groups := _inner_blocks(step):
+    if groups := inner_blocks(step):
         once = min(sum(map(_least_work, _steps_of(blocks))) for blocks in groups)
         return step.count * once if isinstance(step, Parts) else once
     if isinstance(step, Call):
@@ -60,5 +48,5 @@ def minor_code(*blocks: Block) -> Iterator[Block | Nest]:
         if (spare := spare - _loss(nest)) >= 0:
             yield nest
     for step in steps:
-        for group in _inner_blocks(step):
+        for group in inner_blocks(step):
             yield from minor_code(*group)

@@ -49,6 +49,10 @@ class Buffer:
         return ArrayType((self.type.nbytes // part.itemsize,), part)
 
     @property
+    def components(self) -> int:
+        return math.prod(self.type.shape[self.type.ndim - self.leading :])
+
+    @property
     def root(self) -> Buffer:
         root = self
         while root.home:
@@ -247,9 +251,21 @@ class Block:
         """Its steps, and those of the loops and branches among them."""
         for step in self.steps:
             yield step
-            if isinstance(step, Loop | Switch):
-                for block in (step.test, step.body) if isinstance(step, Loop) else step.cases:
+            for group in () if isinstance(step, Parts) else inner_blocks(step):
+                for block in group:
                     yield from block.walk()
+
+
+def inner_blocks(step: Step) -> list[list[Block]]:
+    """In groups that run equally often."""
+    match step:
+        case Loop():
+            return [[step.test, step.body]]
+        case Switch():
+            return [[case] for case in step.cases]
+        case Parts():
+            return [[step.body]]
+    return []
 
 
 def arena_for(blocks: Iterable[Block], copies: int = 1) -> Buffer:
