@@ -1,5 +1,7 @@
 """Steps that pass large arrays along row by row run in tiles, and give the same results."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -44,3 +46,29 @@ def test_what_is_only_passed_on_shrinks_to_a_tile():
     (parts,) = steps(program(lambda x: jnp.cumprod(1 / x, 1).sum(1), X).block, Parts)
     assert [buffer.type.size for buffer, _ in parts.arrays] == [X.size, len(X)]
     assert parts.body.arena_bytes < X.nbytes / 8
+
+
+def turned(xp, points, table, rows):
+    """It passes on small vectors, whose components are stored apart."""
+    arm = xp.sin(points * table[rows])
+    reach = xp.cumsum(arm[:, :1] * arm[:, 1:2] * np.arange(50.0), 1)
+    return reach * arm[:, 2:], arm
+
+
+AFTERWARDS = {
+    "nothing": lambda xp, y, arm: y,
+    "a sum of all rows first": lambda xp, y, arm: (arm[:, 0] - arm[:, 2]) * y.sum(),
+    "the row before": lambda xp, y, arm: y * xp.pad(arm, ((1, 0), (0, 0)))[:-1, 1:2],
+}
+
+
+@pytest.mark.parametrize("name", AFTERWARDS)
+def test_small_vectors_and_lookups_in_a_large_table(name):
+    table, rows = X.reshape(-1, 3), np.random.default_rng(0).integers(X.size // 3, size=len(X))
+    f = lambda xp, *args: AFTERWARDS[name](xp, *turned(xp, *args))
+    args = X[:, :3], table, rows
+    np.testing.assert_allclose(ft.jit(partial(f, jnp))(*args), f(np, *args), rtol=1e-10)
+    block = program(partial(f, jnp), *args).block
+    if name != "the row before":
+        (parts,) = steps(block, Parts)
+        assert block.inputs[1] in dict(parts.arrays)

@@ -15,13 +15,14 @@ import collections
 import math
 from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from functrans.compiler.schedule import memory
 from functrans.compiler.schedule.canonical import index_in
 from functrans.compiler.schedule.steps import Access, Block, Buffer, Call, Nest, Parts, Sink, Step
 from functrans.compiler.schedule.threads import total_of
 from functrans.core.types import ArrayType
-from functrans.lowering.index import Counter, terms_of
+from functrans.lowering.index import Counter, bounds, terms_of
 
 #: The bytes that steps must pass on to be worth tiling, and the bytes of that in one tile.
 PASSED_BYTES, TILE_BYTES = 2**21, 2**17
@@ -32,6 +33,8 @@ FEWEST_ROWS, FEWEST_TILES = 16, 16
 #: The largest sum over all rows that each tile may have a copy of.
 SUM_BYTES = 2**11
 
+_Use = TypeVar("_Use", Access, Sink)
+
 
 @dataclass
 class _Rows:
@@ -41,8 +44,9 @@ class _Rows:
     #: Those of which a part uses only its own share, with the number of steps that do.
     cut: collections.Counter[Buffer] = field(default_factory=collections.Counter)
     written: set[Buffer] = field(default_factory=set)
-    #: Those that every part reads whole, and those that every part adds to.
-    shared: set[Buffer] = field(default_factory=set)
+    #: Those that every part reads, with the bytes that one row sweeps through.
+    shared: collections.Counter[Buffer] = field(default_factory=collections.Counter)
+    #: Those that every part adds to.
     sums: dict[Buffer, Sink] = field(default_factory=dict)
     #: Each step, with the loop that counts its rows.
     steps: dict[Step, Counter | None] = field(default_factory=dict)
@@ -64,7 +68,7 @@ class _Rows:
             self.count >= FEWEST_ROWS * FEWEST_TILES
             and self.written.isdisjoint(self.shared)
             and self.sums.keys().isdisjoint([*self.cut, *self.shared])
-            and sum(buffer.type.nbytes for buffer in self.shared) <= TILE_BYTES
+            and self.shared.total() <= TILE_BYTES
             and sum(buffer.type.nbytes for buffer in self.sums) <= SUM_BYTES
         )
 
@@ -73,6 +77,13 @@ class _Rows:
         most = min(passed // TILE_BYTES, self.count // FEWEST_ROWS) * (passed >= PASSED_BYTES)
         fewest = max(FEWEST_TILES, passed // (8 * TILE_BYTES))
         return next((n for n in range(most, fewest - 1, -1) if self.count % n == 0), None)
+
+
+def _component(use: Access | Sink) -> int | None:
+    """The one that it uses of those that are stored apart, unless it strays into another."""
+    length = use.buffer.reals.size // use.buffer.components
+    first, last = (edge // length for edge in bounds(use.offset))
+    return 0 if use.buffer.components == 1 else first if first == last else None
 
 
 def _rows_of_nest(nest: Nest, counter: Counter) -> _Rows | None:
@@ -84,12 +95,16 @@ def _rows_of_nest(nest: Nest, counter: Counter) -> _Rows | None:
     uses: list[Access | Sink] = [*nest.loads, *nest.sinks]
     for use in uses:
         stride, buffer = terms_of(use.offset).get(counter, 0), use.buffer
-        if stride * counter.extent == buffer.reals.size:
-            rows.count = math.gcd(rows.count, buffer.type.size, buffer.root.type.size)
+        reach = stride * counter.extent * buffer.components
+        if reach == buffer.reals.size and _component(use) is not None:
+            size = buffer.type.size // buffer.components
+            rows.count = math.gcd(rows.count, size, buffer.root.type.size)
             rows.cut[buffer.root] = 1
             rows.written.update([buffer.root] if isinstance(use, Sink) else ())
         elif not stride and isinstance(use, Access):
-            rows.shared.add(buffer.root)
+            swept = (term.extent for term in terms_of(use.offset) if isinstance(term, Counter))
+            nbytes = math.prod(swept) * buffer.type.dtype.itemsize
+            rows.shared[buffer.root] = max(rows.shared[buffer.root], nbytes)
         elif not stride and isinstance(use, Sink) and use.fresh and use.combine:
             rows.sums[buffer.root] = use
         else:
@@ -159,12 +174,23 @@ class _Tile:
 
     def inner(self, buffer: Buffer, is_cut: bool) -> Buffer:
         if (buffer, is_cut) not in self.buffers:
-            size = buffer.type.size // (self.tiles if is_cut else 1)
+            size = buffer.type.size
+            if is_cut:
+                # A part of an outer buffer reaches from its first component to its last.
+                gap = (size - size // self.tiles) // buffer.components
+                size -= gap * (buffer.components if buffer in self.private else 1)
             home = self.inner(buffer.root, is_cut) if buffer.home else None
             own = Buffer(ArrayType((size,), buffer.type.dtype), home=home)
             own.external = not home and buffer not in self.private
             self.buffers[buffer, is_cut] = own
         return self.buffers[buffer, is_cut]
+
+    def moved(self, use: _Use, counter: Counter) -> _Use:
+        buffer, offset = use.buffer, use.offset
+        if buffer in self.private and (component := _component(use)):
+            length = buffer.reals.size // buffer.components
+            offset -= component * (length - length // self.tiles)
+        return use._replace(buffer=self.inner(buffer, counter in terms_of(offset)), offset=offset)
 
     def shrink(self, step: Step, counter: Counter | None) -> Step:
         if isinstance(step, Call) and step.routine.for_part:
@@ -173,10 +199,9 @@ class _Tile:
             step.outputs = [self.inner(buffer, True) for buffer in results]
             step.outputs += map(Buffer, step.routine.scratch)
         elif isinstance(step, Nest) and counter:
-            moved = lambda x: x._replace(buffer=self.inner(x.buffer, counter in terms_of(x.offset)))
-            step.sinks = [*map(moved, step.sinks)]
+            step.sinks = [self.moved(sink, counter) for sink in step.sinks]
             for node in step.nodes:
-                node.info = moved(node.info) if node.op == "load" else node.info
+                node.info = self.moved(node.info, counter) if node.op == "load" else node.info
             counter.extent //= self.tiles
             step.runs *= self.tiles
         return step
@@ -192,7 +217,7 @@ class _Tile:
                 totals.append(total_of(partial, self.rows.sums[outer]))
                 outer, is_cut = partial, True
             if inner.external:
-                arrays.append((outer, is_cut * inner.type.nbytes))
+                arrays.append((outer, is_cut * outer.type.nbytes // outer.components // self.tiles))
                 own.append(inner)
         memory.allocate(body := Block(steps, own, []))
         parts = Parts.of(body, self.tiles, arrays)
