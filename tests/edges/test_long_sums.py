@@ -72,3 +72,21 @@ def test_many_updates_of_a_few_places_in_a_larger_array(dtype, columns):
     np.add.at(expected, (rows, columns), updates)
     found = ft.jit(lambda x, rows, updates: x.at[rows, columns].add(updates))(x, rows, updates)
     np.testing.assert_allclose(found, expected, rtol=2e-7)
+
+
+def test_scatters_that_follow_each_other_share_their_totals():
+    def f(x):
+        first = into(2, HALVES, x)
+        return first, into(2, HALVES, x + 1).at[1 - HALVES].add(-x - 1), first.at[HALVES].add(x)
+
+    first, cancelled, second = ft.jit(f)(jnp.full(N, 0.1, np.float32))
+    np.testing.assert_allclose(first, 1 + N / 2 * TENTH, rtol=1e-7)
+    np.testing.assert_allclose(second, 1 + N * TENTH, rtol=1e-7)
+    np.testing.assert_allclose(cancelled, 1, rtol=1e-7)
+
+
+@eager_and_compiled
+def test_a_cast_between_two_scatters_still_rounds(wrap):
+    f = lambda x: into(2, 0, x).astype(np.float32).at[HALVES].add(np.float32(-2 / 2**18))
+    expected = 1 - np.float64(N / 2**18)
+    np.testing.assert_array_equal(wrap(f)(jnp.asarray(2.0**-25)), [expected, expected])
