@@ -3,8 +3,12 @@ import pytest
 
 import functrans as ft
 import functrans.numpy as jnp
+from functrans.compiler.program import Program
+from functrans.compiler.runtime import native
+from functrans.compiler.schedule import passes
 from functrans.compiler.schedule.steps import MAX_CODE, Call
-from tests.compiler.shape_of import array, nests, program, steps
+from functrans.compiler.schedule.strategy import Strategy, choose
+from tests.compiler.shape_of import AVX2, array, nests, program, steps
 
 
 def test_a_chain_of_elementwise_operations_is_one_vector_loop_with_no_temporary():
@@ -137,3 +141,30 @@ def test_short_outer_loops_are_cut_together_with_inner_ones(shape):
     (nest,) = nests(program(f, array(*shape)).block, 1000)
     assert len(nest.cuts) > 1 and nest.pieces > 64
     np.testing.assert_allclose(ft.jit(f)(x), np.sin(x[..., 1:]) * scales, rtol=1e-14)
+
+
+@pytest.mark.parametrize("combine", ["add", "set"])
+def test_updates_of_rows_that_may_collide_are_shared_out_by_columns(combine, monkeypatch):
+    def columns_outermost(nest, vector_bytes):
+        is_scatter = len(nest.extents) == 2
+        return Strategy((1, 0), 1, 4, None, 1, 1e6) if is_scatter else choose(nest, vector_bytes)
+
+    monkeypatch.setattr(passes, "choose", columns_outermost)
+    rng = np.random.default_rng(0)
+    x, rows = rng.normal(size=(20_000, 43)), rng.integers(100, size=5000)
+    updates = rng.uniform(size=(5000, 43))
+    f = lambda x, rows, updates: getattr(x.at[rows], combine)(jnp.sqrt(updates))
+    scatter = nests(program(f, x, rows, updates).block, 1000)[-1]
+    assert scatter.pieces > 1 and not scatter.partials
+    found = ft.jit(f)(x, rows, updates)
+    for row, update in zip(rows, np.sqrt(updates)):
+        x[row] = update + x[row] * (combine == "add")
+    np.testing.assert_array_equal(found, x)
+
+
+def test_a_vector_times_a_matrix_far_out_of_cache_reads_it_row_by_row():
+    wide = native.Target(AVX2.triple, "x86-64-v4", "+avx,+avx2,+fma,+avx512f")
+    for target in AVX2, wide:
+        block = Program(*ft.make_jaxpr(jnp.matmul)(array(4000), array(4000, 5000)), target).block
+        (nest,) = nests(block, 10**6)
+        assert nest.extents[nest.strategy.order[-1]] == 5000

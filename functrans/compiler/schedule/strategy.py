@@ -301,5 +301,5 @@ def _lines(streams: tuple[_Stream, ...], counts: tuple[int, ...]) -> tuple[float
                 runs *= count
         total += (lines := runs * -(-span // LINE))
         # Short runs defeat the prefetcher.
-        weighted += lines * (2 if span < 4 * LINE else 1)
+        weighted += lines * (2 if span <= 4 * LINE else 1)
     return total, weighted

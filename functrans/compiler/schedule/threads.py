@@ -34,6 +34,13 @@ def _is_one_to_one(index: Index) -> bool:
     return True
 
 
+def _beside(index: Index, counter: Counter, stride: int) -> Index:
+    """`index` without `counter`, and without moves by whole rows of it, which keep the column."""
+    row, terms = stride * counter.extent, terms_of(index).items()
+    moves = {term: f for term, f in terms if term is counter or (row and f % row == 0)}
+    return index - Affine(moves) if moves else index
+
+
 def _are_disjoint(sinks: Sequence[Sink], outer: Counter, varies: dict[Expr, int]) -> bool:
     """Whether different iterations of `outer` write to different places in one buffer."""
     strides = {terms_of(sink.offset).get(outer, 0) for sink in sinks}
@@ -43,7 +50,7 @@ def _are_disjoint(sinks: Sequence[Sink], outer: Counter, varies: dict[Expr, int]
     if is_regular and (len(sinks) == 1 or sinks[0].fresh or not sinks[0].combine):
         return 0 not in strides
     stride = strides.pop()
-    reaches = [edge for s in sinks for edge in bounds(s.offset - Affine({outer: 1}) * stride)]
+    reaches = [edge for sink in sinks for edge in bounds(_beside(sink.offset, outer, stride))]
     return not strides and max(reaches) - min(reaches) < abs(stride)
 
 
