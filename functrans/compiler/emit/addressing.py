@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from functrans.lowering.scalar import BOOL, INDEX, Expr
 #: Readable bytes on each side of the arena. A padded or shifted read may stray that far from a
 #: buffer in it, and needs no mask, since its stray lanes are never selected.
 MARGIN = 2**16
+#: Beyond this stride, most of a whole vector would be thrown away.
+WOVEN_STRIDE = 4
 _BYTE = np.dtype(np.uint8)
 
 
@@ -95,6 +97,39 @@ def _is_adjacent(place: Place) -> bool:
     return place.lanes == 1 or (abs(place.stride) == 1 and not place.scattered)
 
 
+def is_woven(place: Place) -> bool:
+    """Whether to move whole vectors and shuffle them, as for complex numbers, and not each lane."""
+    return 1 < place.stride <= WOVEN_STRIDE <= place.lanes and not place.scattered
+
+
+def _picked(f: Function, vectors: Sequence[Reg], picks: Sequence[tuple[int, int]]) -> Reg:
+    """For each of its lanes, `picks` names one of the `vectors` and a lane in that."""
+    x, lanes = vectors[0], len(picks)
+    places = [lane if source == 0 else 0 for source, lane in picks]
+    for number, vector in enumerate(vectors[1:], 1):
+        places = [lanes + at if source == number else k for (source, at), k in zip(picks, places)]
+        x, places = f.shuffle(x, vector, places), [*range(lanes)]
+    return x
+
+
+def _read_woven(f: Function, address: Address, dtype: np.dtype, place: Place) -> Reg:
+    """The last vector is moved back to end at the last lane, so nothing beyond that is read."""
+    lanes, last = place.lanes, place.stride * (place.lanes - 1)
+    starts = [min(start, last + 1 - lanes) for start in range(0, last + 1, lanes)]
+    runs = (place._replace(constant=place.constant + start, stride=1) for start in starts)
+    picks = [(k // lanes, k - starts[k // lanes]) for k in range(0, last + 1, place.stride)]
+    return _picked(f, [read(f, address, dtype, run) for run in runs], picks)
+
+
+def write_woven(f: Function, address: Address, place: Place, strands: Sequence[Reg]) -> None:
+    """Store the first strand at `place`, the second just after it, and so on, leaving no gaps."""
+    lanes, strands = place.lanes, [f.splat(x, place.lanes) for x in strands]
+    for start in range(0, lanes * place.stride, lanes):
+        picks = [(k % place.stride, k // place.stride) for k in range(start, start + lanes)]
+        run = place._replace(constant=place.constant + start, stride=1)
+        write(f, address, run, _picked(f, strands, picks), None)
+
+
 def _in_memory_order(f: Function, x: Reg, place: Place) -> Reg:
     return f.shuffle(x, x, range(x.lanes)[::-1]) if place.stride < 0 and x.lanes > 1 else x
 
@@ -125,6 +160,8 @@ def guard_for(
 def read(
     f: Function, address: Address, dtype: np.dtype, place: Place, guard: Guard | None = None
 ) -> Reg:
+    if is_woven(place) and not guard:
+        return _read_woven(f, address, dtype, place)
     if not _is_adjacent(place):
         return f.pack([read(f, address, dtype, lane, guard) for lane in _by_lane(f, place)])
     if guard and place.lanes == 1:

@@ -65,6 +65,11 @@ class _Writer:
         self.repeats: dict[int, Reg] = {}
         self.interior = _EVERYWHERE
         self.sums: dict[int, list[str]] = {}
+        #: The numbers of the sinks that simply store, for each array.
+        self.stores: dict[Buffer, list[int]] = {}
+        for number, sink in enumerate(nest.sinks):
+            if not sink.combine:
+                self.stores.setdefault(sink.buffer.root, []).append(number)
 
     def depth_of(self, loops: int) -> int:
         order = self.strategy.order
@@ -116,13 +121,11 @@ class _Writer:
 
     def body(self) -> None:
         self.compute_at(self.depth)
-        sinks = list(enumerate(self.nest.sinks))
         # Copy by copy, so that writes that collide happen in the loop's order.
         for copy in range(self.strategy.copies):
-            for number, sink in sinks:
-                if not sink.combine:
-                    self.put(number, sink, copy, self.values[copy][sink.value])
-        for number, sink in sinks:
+            for numbers in self.stores.values():
+                self.store(numbers, copy)
+        for number, sink in enumerate(self.nest.sinks):
             if number in self.sums:
                 for copy, slot in enumerate(self.sums[number]):
                     total = self.accumulate(number, sink, copy, self.read_sum(sink, slot))
@@ -275,6 +278,21 @@ class _Writer:
             low, high = f.shuffle(x, x, range(half)), f.shuffle(x, x, range(half, x.lanes))
             x = operate(f, sink.combine, low, high)
         return x
+
+    def store(self, numbers: Sequence[int], copy: int) -> None:
+        sinks, values = [self.nest.sinks[number] for number in numbers], self.values[copy]
+        first, address = sinks[0].offset, self.address_of(sinks[0].buffer)
+        place = self.place(first, copy)
+        neighbours = [first + k for k in range(place.stride)] if addressing.is_woven(place) else []
+        if [sink.offset for sink in sinks] != neighbours:
+            for number, sink in zip(numbers, sinks):
+                self.put(number, sink, copy, values[sink.value])
+            return
+        strands = [values[sink.value] for sink in sinks]
+        for k, x in enumerate(strands) if self.in_place and self.repeats else ():
+            old = addressing.read(self.f, address, x.dtype, self.place(first + k, copy))
+            strands[k] = self.unless_repeated(self.moves[numbers[k]], copy, x, old)
+        addressing.write_woven(self.f, address, place, strands)
 
     def put(self, number: int, sink: Sink, copy: int, x: Reg) -> None:
         place = self.place(sink.offset, copy)
