@@ -18,6 +18,7 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value, broadcast_shapes
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
+from functrans.numpy.index_bounds import known_bounds
 from functrans.numpy.operands import common_dtype, kind_of, operand, refuse
 from functrans.primitives.calls.checks import Check
 from functrans.primitives.movement.indexing import Gather, windows_at
@@ -138,6 +139,8 @@ class Selection:
             self.arrays[axis] = self._checked(operand(entry), axis, size)
 
     def _checked(self, index: Value, axis: int, size: int) -> Value:
+        if type(index) is Tracer and all(0 <= edge < size for edge in known_bounds(index)):
+            return index.astype(INDEX, copy=False)
         if index.dtype == np.uint64:
             index = np.minimum(index, 2**63 - 1)
         index = index.astype(INDEX, copy=False)
