@@ -6,6 +6,7 @@ import functrans.numpy as jnp
 from functrans.compiler.program import Program
 from functrans.compiler.runtime import native
 from functrans.compiler.schedule import passes
+from functrans.compiler.schedule.interior import interior_of
 from functrans.compiler.schedule.steps import MAX_CODE, Call
 from functrans.compiler.schedule.strategy import Strategy, choose
 from tests.compiler.shape_of import AVX2, array, nests, program, steps
@@ -168,3 +169,23 @@ def test_a_vector_times_a_matrix_far_out_of_cache_reads_it_row_by_row():
         block = Program(*ft.make_jaxpr(jnp.matmul)(array(4000), array(4000, 5000)), target).block
         (nest,) = nests(block, 10**6)
         assert nest.extents[nest.strategy.order[-1]] == 5000
+
+
+@pytest.mark.parametrize("shift", [1, -3])
+def test_the_gradient_of_a_roll_reads_the_far_end_only_at_the_edge(shift):
+    slope = ft.grad(lambda x, w: jnp.sum(w * jnp.roll(x, shift)) + jnp.sum(x**2))
+    x, w = np.random.default_rng(0).normal(size=(2, 100_003))
+    np.testing.assert_allclose(ft.jit(slope)(x, w), np.roll(w, -shift) + 2 * x, atol=1e-14)
+    (nest,) = nests(program(slope, x, w).block, 1000)
+    interior = interior_of(nest)
+    for node in set(nest.nodes) - interior.unused:
+        if node.op == "load":
+            low, high = interior.bounds(node.info.offset)
+            assert low >= 0 and high < len(x)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_reads_that_are_mostly_far_outside_their_array(step):
+    x = np.arange(1.0, 30_002)
+    f = lambda xp, x: xp.pad(x[::step], (20_003, 25_001)) + xp.pad(x, (45_004, 0))
+    np.testing.assert_array_equal(ft.jit(lambda x: f(jnp, x))(x), f(np, x))

@@ -164,10 +164,13 @@ def read(
         return _read_woven(f, address, dtype, place)
     if not _is_adjacent(place):
         return f.pack([read(f, address, dtype, lane, guard) for lane in _by_lane(f, place)])
-    if guard and place.lanes == 1:
-        inside = is_within(f, place, guard.size, INDEX)
-        place = Place(operate(f, "select", inside, value_at(f, place), literal(0)), 0, 0, None, 1)
     pointer = _pointer(f, address, dtype, place)
+    if guard:
+        # Even a read that is all masked off takes hundreds of cycles if its page is not mapped.
+        highest = place.constant + max(place.stride * (place.lanes - 1), 0)
+        end = Place(place.base, highest, 0, None, 1)
+        touches = is_within(f, end, guard.size + place.lanes - 1, INDEX)
+        pointer = f.pure(f"select {touches}, ptr {pointer}, ptr {address.pointer}")
     if not guard or place.lanes == 1:
         return _in_memory_order(f, load(f, pointer, dtype, place.lanes), place)
     stored = _BYTE if dtype == BOOL else dtype

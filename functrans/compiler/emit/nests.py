@@ -27,7 +27,7 @@ from functrans.lowering.scalar import INDEX, Expr
 INLINED_POINTS = 2**14
 
 _STRAIGHT = Strategy((), -1, 1, None, 1)
-_EVERYWHERE = Interior({}, set(), set())
+_EVERYWHERE = Interior({}, {}, set())
 
 
 def write_nest(
@@ -188,10 +188,10 @@ class _Writer:
 
     def compute(self, node: Expr, copy: int) -> Reg:
         f, values = self.f, self.values[copy]
-        if node in self.interior.truths:
-            return literal(True, node.dtype)
-        if node.op == "select" and node.args[0] in self.interior.truths:
-            return values[node.args[1]]
+        if node in self.interior.decided:
+            return literal(self.interior.decided[node], node.dtype)
+        if (chosen := self.interior.chosen(node)) is not None:
+            return values[chosen]
         if node.op == "load":
             buffer, offset = node.info
             address = self.address_of(buffer)

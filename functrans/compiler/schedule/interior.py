@@ -1,10 +1,12 @@
-"""The interior of a nest: the box of points at which no padded or shifted read is out of range.
+"""The interior of a nest: a box of points in which padded and shifted reads need no tests.
 
-A stencil spends nearly all its time there, where it needs no tests and no masks.
+A stencil spends nearly all its time there. Each such read is in range throughout the box, or, like
+the end that a roll brings round, nowhere in it.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -19,10 +21,15 @@ WORTHWHILE = 2000
 
 class Interior(NamedTuple):
     ranges: dict[Counter, range]
-    #: The conditions that hold throughout it.
-    truths: set[Expr]
+    #: The conditions that are the same throughout it.
+    decided: dict[Expr, bool]
     #: The nodes that only its outside needs.
     unused: set[Expr]
+
+    def chosen(self, node: Expr) -> Expr | None:
+        """The operand that `node` always selects here, if there is one."""
+        truth = self.decided.get(node.args[0]) if node.op == "select" else None
+        return None if truth is None else node.args[1 if truth else 2]
 
     def bounds(self, index: Index) -> tuple[int, int]:
         """The least and the greatest value of `index` in it."""
@@ -38,34 +45,35 @@ class Interior(NamedTuple):
 
 def interior_of(nest: Nest) -> Interior | None:
     ranges: dict[Counter, range] = {}
-    truths: set[Expr] = set()
+    decided: dict[Expr, bool] = {}
     if not nest.strategy or nest.work * nest.runs**0.5 < WORTHWHILE:
         return None
     for node in nest.nodes:
-        if node.op == "and" and truths.issuperset(node.args):
-            truths.add(node)
+        if node.op == "and":
+            truths = {decided.get(arg) for arg in node.args}
+            if False in truths or None not in truths:
+                decided[node] = False not in truths
         elif node.op == "within" and len(terms_of(node.info[0])) == 1:
             index, extent = node.info
             ((counter, factor),) = index.terms.items()
             if isinstance(counter, Counter) and abs(factor) == 1:
                 first = -index.start if factor == 1 else index.start - extent + 1
                 known = ranges.get(counter, range(counter.extent))
-                narrowed = range(max(known.start, first), min(known.stop, first + extent))
-                if 4 * len(narrowed) >= 3 * counter.extent:
-                    ranges[counter] = narrowed
-                    truths.add(node)
+                edges = itertools.pairwise([known.start, first, first + extent, known.stop])
+                for (start, stop), truth in zip(edges, (False, True, False)):
+                    narrowed = range(max(known.start, start), min(known.stop, stop))
+                    if 4 * len(narrowed) >= 3 * counter.extent:
+                        ranges[counter], decided[node] = narrowed, truth
     steps = {c: nest.strategy.step(k) for k, c in enumerate(nest.counters)}
     share = math.prod((len(span) - steps[c]) / c.extent for c, span in ranges.items())
     fits = all(len(span) >= 2 * steps[counter] for counter, span in ranges.items())
-    return (
-        Interior(ranges, truths, _unused(nest, truths)) if ranges and fits and share > 0.5 else None
-    )
-
-
-def _unused(nest: Nest, truths: set[Expr]) -> set[Expr]:
+    if not (ranges and fits and share > 0.5):
+        return None
+    interior = Interior(ranges, decided, set())
     needed = {root for sink in nest.sinks for root in (sink.value, *lookups(sink.offset))}
     for node in reversed(nest.nodes):
-        if node in needed and node not in truths:
-            is_decided = node.op == "select" and node.args[0] in truths
-            needed.update(node.args[1:2] if is_decided else node.args)
-    return set(nest.nodes) - needed
+        if node not in needed:
+            interior.unused.add(node)
+        elif node not in decided:
+            needed.update([chosen] if (chosen := interior.chosen(node)) is not None else node.args)
+    return interior
