@@ -151,7 +151,8 @@ class Part(LinearPrimitive):
 
     picks = True
 
-    def gathered(self, gather: Gather, x: Value, starts: Sequence[Value]) -> Value:
+    def gathered(self, gather: Gather, starts: Sequence[Value], x: Value, *own: Value) -> Value:
+        """`gather(self(x, *own), *starts)`."""
         raise NotImplementedError
 
 
@@ -168,9 +169,7 @@ def is_part_of_another(x: Tracer) -> bool:
     return is_part and [*_long_axes(x).values()] == [*_long_axes(part).values()]
 
 
-class Gather(_Windows, LinearPrimitive):
-    picks = True
-
+class Gather(_Windows, Part):
     def result_type(self, x: ArrayType, *starts: ArrayType) -> ArrayType:
         return self.check(x, starts)
 
@@ -184,9 +183,10 @@ class Gather(_Windows, LinearPrimitive):
         shape = self.windows_shape(x, starts)
         if not (eqn := x.producer) or not 0 < 2 * math.prod(shape) <= x.size:
             return None
-        whole: Value = Tracer(x.recorder, eqn.invars[0]) if eqn.invars else None
+        operands = [Tracer(x.recorder, var) for var in eqn.invars]
         if isinstance(eqn.primitive, Part):
-            return eqn.primitive.gathered(self, whole, starts)
+            return eqn.primitive.gathered(self, starts, *operands)
+        whole: Value = operands[0] if operands else None
         if isinstance(eqn.primitive, Transpose):
             order, rank = eqn.primitive.order, len(shape) - x.ndim
             windows = replace(self, axes=tuple(order[axis] for axis in self.axes))(whole, *starts)
@@ -196,6 +196,26 @@ class Gather(_Windows, LinearPrimitive):
             windows = replace(self, axes=tuple(moved[axis] for axis in self.axes))(whole, *starts)
             return reshape(windows, shape)
         return None
+
+    def gathered(self, gather: Gather, starts: Sequence[Value], x: Value, *own: Value) -> Value:
+        shape = self.windows_shape(x, own)
+        rank, moves = len(shape) - x.ndim, [*gather.moves(shape, starts)]
+        # Along the first axes `gather` picks windows, and along the others it moves inside them.
+        picks = {axis: start for axis, _, _, start in moves if axis < rank}
+        pick = windows_at({axis: span for axis, span, _, _ in moves if axis < rank})
+        spans, corner = {}, {}
+        for axis, span, last, start in self.moves(x.shape, own):
+            if picks and start.shape:
+                start = pick(broadcast_to(start, shape[:rank]), *picks.values())
+            spans[axis], corner[axis] = span, clamped(start, last)
+        for place, span, last, start in moves:
+            if (axis := place - rank) >= 0:
+                start = reshape(start, start.shape + (1,) * rank) if start.shape else start
+                if axis in spans:
+                    start = corner[axis] + clamped(start, last) * spans[axis].step
+                    span = spans[axis][: span.stop : span.step]
+                spans[axis], corner[axis] = span, start
+        return windows_at(spans)(x, *corner.values())
 
     def transpose_onto(self, totals: Values, cotangent: Value, x: Linear, *starts: Value) -> Values:
         return [self.scatter("add")(masks.instantiated(totals[0], x), cotangent, *starts)]

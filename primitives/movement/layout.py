@@ -98,15 +98,16 @@ class Slice(Part):
         return x[_as_slices(self.ranges)]
 
     def simplify(self, x: Tracer) -> Value:
-        if 0 < 8 * math.prod(map(len, self.ranges)) <= x.size and is_part_of_another(x):
+        eqn, is_small = x.producer, 0 < 8 * math.prod(map(len, self.ranges)) <= x.size
+        if is_small and (is_part_of_another(x) or (eqn and isinstance(eqn.primitive, Gather))):
             spans = {a: span for a, span in enumerate(self.ranges) if span != range(x.shape[a])}
             return in_directions(windows_at(spans)(x, *_corner(spans)), spans, x.ndim)
-        if not (eqn := x.producer) or not isinstance(first := eqn.primitive, Slice):
+        if not eqn or not isinstance(first := eqn.primitive, Slice):
             return None
         ranges = (outer[inner] for outer, inner in zip(first.ranges, _as_slices(self.ranges)))
         return take_ranges(Tracer(x.recorder, eqn.invars[0]), ranges)
 
-    def gathered(self, gather: Gather, x: Value, starts: Sequence[Value]) -> Value:
+    def gathered(self, gather: Gather, starts: Sequence[Value], x: Value) -> Value:
         spans, corner = {}, {}
         for axis, own in enumerate(self.ranges):
             if own != range(x.shape[axis]):

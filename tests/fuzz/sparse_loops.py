@@ -21,6 +21,10 @@ from tests.compiler.shape_of import array, program
 READS = [
     "{a}[{i}, 1]",
     "{a}[{i}][2]",
+    "{a}[:, {i} % 4][{i}]",
+    "{a}.T[{i} % 4][::-2][3:5]",
+    "{a}.T[jnp.stack([{i} % 4, 0])][1, {i}]",
+    "lax.dynamic_slice_in_dim({a}, {i}, 2, 1)[2, 1]",
     "{a}[{i}, ::2]",
     "{a}[{i}, ::-1]",
     "{a}[1:][{i}]",
