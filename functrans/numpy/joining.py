@@ -228,8 +228,12 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Value:
     places = owned(reshaping.broadcast_to(places, [count]), INDEX)
     message = f"insert: index {{}} is out of bounds for axis {axis} with size {length}"
     Check(range(-length, length + 1), IndexError, message).on_all(places)
+    values = reshaping.broadcast_to(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    if type(obj) is int or isinstance(obj, np.integer):
+        old = range(length)
+        before, after = (take_range(x, axis, span) for span in (old[:obj], old[obj:]))
+        return Concatenate(axis)(before, values, after)
     places = ufuncs.pick(places < 0, places + length, places)
     # Each new element goes just before the old one at its place, and ties keep their order.
     order = concatenate([places, np.arange(length)]).argsort(stable=True)
-    values = reshaping.broadcast_to(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
     return _taken(Concatenate(axis)(values, x), axis, order)

@@ -9,26 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from functrans.core.tracer import Tracer
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.movement.counting import Iota
-from functrans.transforms.primitives.elementwise import Convert, convert
+from functrans.transforms.primitives.elementwise import convert
 from functrans.transforms.primitives.reshaping import Stored, full, reshape
 
 if TYPE_CHECKING:
     from functrans.primitives.movement.indexing import Gather, Scatter
-
-
-class RoundTotals(Convert):
-    """From the wide totals to the array's dtype. Unlike a cast that the user wrote, it may go."""
-
-
-def _widened(x: Value, wide: np.dtype) -> Value:
-    """If `x` is another scatter's totals, they run on, and the two can share an array."""
-    if isinstance(x, Tracer) and (eqn := x.producer) and isinstance(eqn.primitive, RoundTotals):
-        return Tracer(x.recorder, eqn.invars[0])
-    return convert(x, wide)
 
 
 def added(
@@ -45,7 +33,7 @@ def added(
     count = math.prod(batch)
     straddles = any(size > 1 and start.size > 1 for size, start in zip(scatter.sizes, starts))
     if x.size <= 4 * updates.size or straddles or count > 2 ** np.finfo(x.dtype).nmant:
-        return RoundTotals(x.dtype)(scatter(_widened(x, wide), convert(updates, wide), *starts))
+        return convert(scatter(convert(x, wide), convert(updates, wide), *starts), x.dtype)
     # Each update writes its number in a corner of its window. Those that share the window then
     # read back the same number, under which they are added up.
     before = Stored()(gather(x, *starts))
