@@ -102,6 +102,8 @@ class Primitive:
     takes_masks: ClassVar[bool] = False
     #: Whether the result is some of the first operand's elements, as they are.
     picks: ClassVar[bool] = False
+    #: Whether it widens or rounds a running total. Two in a row may cancel when compiled.
+    casts_totals: ClassVar[bool] = False
     #: Whether the result is the first operand's elements in their order, in another shape.
     is_view: ClassVar[bool] = False
     #: Whether it solves `A y = b`, where `A` is affine in the other operands, and its `tangent`

@@ -12,11 +12,17 @@ import numpy as np
 from functrans.core.types import Value
 from functrans.lowering.scalar import INDEX
 from functrans.primitives.movement.counting import Iota
-from functrans.transforms.primitives.elementwise import convert
+from functrans.transforms.primitives.elementwise import Convert, convert
 from functrans.transforms.primitives.reshaping import Stored, full, reshape
 
 if TYPE_CHECKING:
     from functrans.primitives.movement.indexing import Gather, Scatter
+
+
+class TotalsCast(Convert):
+    """Running totals, to or from the wider dtype."""
+
+    casts_totals = True
 
 
 def added(
@@ -33,7 +39,7 @@ def added(
     count = math.prod(batch)
     straddles = any(size > 1 and start.size > 1 for size, start in zip(scatter.sizes, starts))
     if x.size <= 4 * updates.size or straddles or count > 2 ** np.finfo(x.dtype).nmant:
-        return convert(scatter(convert(x, wide), convert(updates, wide), *starts), x.dtype)
+        return TotalsCast(x.dtype)(scatter(TotalsCast(wide)(x), convert(updates, wide), *starts))
     # Each update writes its number in a corner of its window. Those that share the window then
     # read back the same number, under which they are added up.
     before = Stored()(gather(x, *starts))

@@ -90,3 +90,12 @@ def test_a_cast_between_two_scatters_still_rounds(wrap):
     f = lambda x: into(2, 0, x).astype(np.float32).at[HALVES].add(np.float32(-2 / 2**18))
     expected = 1 - np.float64(N / 2**18)
     np.testing.assert_array_equal(wrap(f)(jnp.asarray(2.0**-25)), [expected, expected])
+
+
+@eager_and_compiled
+def test_totals_that_are_read_between_two_scatters_are_rounded(wrap):
+    def f(x, places):
+        totals = into(2, HALVES, x)
+        return totals.at[places].add(jnp.where(np.arange(N) < 2, -totals[places], 0))
+
+    np.testing.assert_array_equal(wrap(f)(jnp.full(N, 0.1, np.float32), HALVES), 0)

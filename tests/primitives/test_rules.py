@@ -14,7 +14,7 @@ from functrans.core.interpret import stage
 from functrans.core.primitive import Primitive
 from functrans.primitives.calls.collective import Collective
 from functrans.primitives.control.unchecked import InRange
-from functrans.primitives.movement.wide_totals import RoundTotals
+from functrans.primitives.movement.wide_totals import TotalsCast
 from functrans.series.rewrites import Vanishing, vanishing
 from tests.primitives.cases import all_cases
 
@@ -216,7 +216,7 @@ def test_every_primitive_has_a_case():
     reached |= {base for primitive in reached for base in type(primitive).__mro__}
     reached.add(Collective)  # It lasts only until its vmap ends, and has tests of its own.
     reached.add(InRange)  # Only a loop inside another expands to it: see test_unchecked.py.
-    reached.add(RoundTotals)  # Only a long scatter-add expands to it: see test_long_sums.py.
+    reached.add(TotalsCast)  # Only a long scatter-add expands to it: see test_long_sums.py.
     reached |= {Vanishing, vanishing}  # Taylor mode reads it, and leaves it in no jaxpr.
     # These are held to the eager call and to XLA, in test_repeats.py and tests/jax.
     apart = ("functrans.api.eager.", "functrans.interop.jax.")

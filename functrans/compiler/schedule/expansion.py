@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
 from functrans.core.interpret import inline
 from functrans.core.jaxpr import ClosedJaxpr, Jaxpr
 from functrans.core.primitive import Primitive
+from functrans.core.pruning import prune
 from functrans.core.trace import Trace, current_trace
 from functrans.core.types import Value
 
@@ -30,4 +32,16 @@ def is_repeated() -> bool:
 
 def expanded(jaxpr: Jaxpr, *, repeated: bool = False) -> ClosedJaxpr:
     with Expanding(repeated) as trace:
-        return trace.finish(inline(jaxpr, [trace.input(var) for var in jaxpr.invars]))
+        flat, consts = trace.finish(inline(jaxpr, [trace.input(var) for var in jaxpr.invars]))
+    return ClosedJaxpr(_with_totals_kept_wide(flat), consts)
+
+
+def _with_totals_kept_wide(jaxpr: Jaxpr) -> Jaxpr:
+    """Totals that nothing reads before they are added to again need not be rounded in between."""
+    casts = {e.outvars[0]: e.invars[0] for e in jaxpr.eqns if e.primitive.casts_totals}
+    if casts.keys().isdisjoint(casts.values()):
+        return jaxpr
+    uses = collections.Counter([*jaxpr.outvars, *(var for e in jaxpr.eqns for var in e.invars)])
+    kept = {wide: casts[x] for wide, x in casts.items() if x in casts and uses[x] == 1}
+    eqns = [e._replace(invars=tuple(kept.get(var, var) for var in e.invars)) for e in jaxpr.eqns]
+    return prune(Jaxpr(jaxpr.invars, eqns, jaxpr.outvars))[0]
