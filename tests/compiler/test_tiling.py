@@ -44,7 +44,7 @@ def test_chains(name):
 
 def test_what_is_only_passed_on_shrinks_to_a_tile():
     (parts,) = steps(program(lambda x: jnp.cumprod(1 / x, 1).sum(1), X).block, Parts)
-    assert [buffer.type.size for buffer, _ in parts.arrays] == [X.size, len(X)]
+    assert [share.buffer.type.size for share in parts.arrays] == [X.size, len(X)]
     assert parts.body.arena_bytes < X.nbytes / 8
 
 
@@ -71,4 +71,14 @@ def test_small_vectors_and_lookups_in_a_large_table(name):
     block = program(partial(f, jnp), *args).block
     if name != "the row before":
         (parts,) = steps(block, Parts)
-        assert block.inputs[1] in dict(parts.arrays)
+        assert block.inputs[1] in parts.buffers
+
+
+def test_a_tile_clears_only_its_own_part_of_each_component():
+    def f(x):
+        totals = x.sum(1)
+        return totals[..., 2] / (totals[..., 0] + totals[..., 1]).max()
+
+    x = np.random.default_rng(0).uniform(size=(2048, 8, 64, 3))
+    assert steps(program(f, x).block, Parts)
+    np.testing.assert_allclose(ft.jit(f)(x), f(x), rtol=1e-13)

@@ -2,8 +2,8 @@
 
 python -m tests.fuzz [--minutes M | --programs N] [--seed S] [--from-c]
 
-Every eighth seed also makes a loop whose steps must not grow in cost with its arrays, and one
-that is unrolled in Python.
+Every eighth seed also makes a loop whose steps must not grow in cost with its arrays, one that
+is unrolled in Python, and a program on rows of small vectors.
 FUNCTRANS_CPU=x86-64 or x86-64-v3 tries the code for older CPUs.
 --from-c also exports each program, and calls it from C.
 """
@@ -19,7 +19,7 @@ import time
 import traceback
 
 from functrans.compiler.schedule import passes, verifying
-from tests.fuzz import sparse_loops
+from tests.fuzz import rows, sparse_loops
 from tests.fuzz.oracle import check_one
 
 
@@ -46,6 +46,7 @@ def main():
             if seed % 8 == 0 and not options.from_c:
                 sparse_loops.check_one(random.Random(seed), story.append)
                 sparse_loops.check_unrolled(random.Random(seed), story.append)
+                rows.check_one(random.Random(seed), story.append)
         except Exception:
             sys.exit("\n".join(["", *story, traceback.format_exc(), f"--seed={seed} repeats this"]))
         count += 1

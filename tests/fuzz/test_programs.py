@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import functrans as ft
 from functrans.compiler.program import Program
 from functrans.compiler.runtime import native
+from tests.fuzz import rows
 from tests.fuzz.oracle import check_one
 from tests.fuzz.programs import NAMESPACE, random_program
 
@@ -27,6 +28,11 @@ def test_compiled_equals_interpreted_on_uniform_choices(first):
     """Hypothesis favours simple programs. These are of every size."""
     for seed in range(first, first + 80):
         check_one(random.Random(seed), print)
+
+
+def test_rows_of_small_vectors():
+    for seed in range(60):
+        rows.check_one(random.Random(seed), print)
 
 
 @pytest.mark.needs("cc")

@@ -280,6 +280,7 @@ class _Writer:
         return x
 
     def store(self, numbers: Sequence[int], copy: int) -> None:
+        """The plain sinks of one array: woven together if they leave no gaps, or else in turn."""
         sinks, values = [self.nest.sinks[number] for number in numbers], self.values[copy]
         first, address = sinks[0].offset, self.address_of(sinks[0].buffer)
         place = self.place(first, copy)
@@ -289,9 +290,10 @@ class _Writer:
                 self.put(number, sink, copy, values[sink.value])
             return
         strands = [values[sink.value] for sink in sinks]
-        for k, x in enumerate(strands) if self.in_place and self.repeats else ():
-            old = addressing.read(self.f, address, x.dtype, self.place(first + k, copy))
-            strands[k] = self.unless_repeated(self.moves[numbers[k]], copy, x, old)
+        if self.in_place and self.repeats:
+            for k, x in enumerate(strands):
+                old = addressing.read(self.f, address, x.dtype, self.place(first + k, copy))
+                strands[k] = self.unless_repeated(self.moves[numbers[k]], copy, x, old)
         addressing.write_woven(self.f, address, place, strands)
 
     def put(self, number: int, sink: Sink, copy: int, x: Reg) -> None:

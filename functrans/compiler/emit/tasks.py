@@ -77,8 +77,11 @@ def parts_task(module: Module, parts: Parts, callee: str) -> str:
     with f.count("%begin", "%end") as piece:
         first, last = f.part(piece, parts.pieces, parts.count)
         with f.count(first, last) as part:
-            strides = (f"[{stride} x i8]" for _, stride in parts.arrays)
-            words = write_words(f, [*map(f.offset, arrays, [part] * count, strides), own], [0])
+            shares = (
+                f.offset(f.offset(array, share.start), part, f"[{share.stride} x i8]")
+                for array, share in zip(arrays, parts.arrays)
+            )
+            words = write_words(f, [*shares, own], [0])
             outcome = f.let(f"call i32 {callee}(ptr {words})")
             with f.when(f.let(f"icmp ne i32 {outcome}, 0"), rarely=True):
                 swap = f.let(f"cmpxchg ptr {status}, i32 0, i32 {outcome} acq_rel acquire")

@@ -26,6 +26,7 @@ from functrans.compiler.schedule.steps import (
     Loop,
     Nest,
     Parts,
+    Share,
     Sink,
     Step,
     Switch,
@@ -446,7 +447,7 @@ class _Fusion:
             self.add(Loop(test, body, inputs, arena_for([test, body]), twins, plan.is_hot))
         elif isinstance(plan, Spread):
             cut = zip(inputs + outputs, [*plan.is_cut, *(True for _ in outputs)])
-            arrays = [(buffer, flag * buffer.type.nbytes // plan.count) for buffer, flag in cut]
+            arrays = [Share(x, flag * x.type.nbytes // plan.count) for x, flag in cut]
             self.add(Parts.of(self.schedule(plan.body), plan.count, arrays))
         else:
             cases = [self.schedule(case, plan.reuses) for case in plan.cases]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -50,6 +51,7 @@ class Buffer:
 
     @property
     def components(self) -> int:
+        """How many arrays its `leading` axes make of it."""
         return math.prod(self.type.shape[self.type.ndim - self.leading :])
 
     @property
@@ -204,6 +206,14 @@ class Switch(_Step):
         return max(case.work for case in self.cases)
 
 
+class Share(NamedTuple):
+    """Where each run of a `Parts` finds its own part of a buffer, in bytes."""
+
+    buffer: Buffer
+    stride: int
+    start: int = 0
+
+
 @dataclass(eq=False)
 class Parts(_Step):
     """`count` independent runs of `body`, in `pieces` that each have a part of the arena."""
@@ -211,19 +221,19 @@ class Parts(_Step):
     body: Block
     count: int
     pieces: int
-    #: The inputs and the outputs, each with the bytes from one run's part to the next.
-    arrays: list[tuple[Buffer, int]]
+    #: The inputs and the outputs.
+    arrays: list[Share]
     arena: Buffer
 
     @classmethod
-    def of(cls, body: Block, count: int, arrays: list[tuple[Buffer, int]]) -> Parts:
+    def of(cls, body: Block, count: int, arrays: list[Share]) -> Parts:
         affordable = max(PARTS_BYTES // max(body.arena_bytes, 1), FEWEST_PARTS)
         pieces = min(count, affordable, MAX_PIECES)
         return cls(body, count, pieces, arrays, arena_for([body], pieces))
 
     @property
     def buffers(self) -> list[Buffer]:
-        return [*(buffer for buffer, _ in self.arrays), self.arena]
+        return [*(share.buffer for share in self.arrays), self.arena]
 
     @property
     def work(self) -> float:
@@ -251,8 +261,8 @@ class Block:
         """Its steps, and those of the loops and branches among them."""
         for step in self.steps:
             yield step
-            for group in () if isinstance(step, Parts) else inner_blocks(step):
-                for block in group:
+            if isinstance(step, Loop | Switch):
+                for block in itertools.chain(*inner_blocks(step)):
                     yield from block.walk()
 
 

@@ -35,7 +35,10 @@ def _is_one_to_one(index: Index) -> bool:
 
 
 def _beside(index: Index, counter: Counter, stride: int) -> Index:
-    """`index` without `counter`, and without moves by whole rows of it, which keep the column."""
+    """`index` without `counter`, and without multiples of the whole row that it runs along.
+
+    Its iterations differ modulo that row's length, so no such move can bring two together.
+    """
     row, terms = stride * counter.extent, terms_of(index).items()
     moves = {term: f for term, f in terms if term is counter or (row and f % row == 0)}
     return index - Affine(moves) if moves else index

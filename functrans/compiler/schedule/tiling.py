@@ -6,7 +6,8 @@
 becomes
     for each of n / 100 parts of x and y, on threads: the same steps, with 100 for n
 
-The arrays that only those steps use, here `a` and `b`, shrink to one part.
+The arrays that only those steps use, here `a` and `b`, shrink to one part. In a tile, each
+component of an array that is stored by components is an array of its own.
 """
 
 from __future__ import annotations
@@ -19,7 +20,17 @@ from typing import TypeVar
 
 from functrans.compiler.schedule import memory
 from functrans.compiler.schedule.canonical import index_in
-from functrans.compiler.schedule.steps import Access, Block, Buffer, Call, Nest, Parts, Sink, Step
+from functrans.compiler.schedule.steps import (
+    Access,
+    Block,
+    Buffer,
+    Call,
+    Nest,
+    Parts,
+    Share,
+    Sink,
+    Step,
+)
 from functrans.compiler.schedule.threads import total_of
 from functrans.core.types import ArrayType
 from functrans.lowering.index import Counter, bounds, terms_of
@@ -63,7 +74,10 @@ class _Rows:
 
     @property
     def is_sound(self) -> bool:
-        """Whether no part needs what another makes, and what they share stays in cache too."""
+        """Whether no part needs what another makes, and what each row sweeps stays in cache.
+
+        A table in which rows only look things up may be any size: tiles make that no slower.
+        """
         return (
             self.count >= FEWEST_ROWS * FEWEST_TILES
             and self.written.isdisjoint(self.shared)
@@ -80,10 +94,12 @@ class _Rows:
 
 
 def _component(use: Access | Sink) -> int | None:
-    """The one that it uses of those that are stored apart, unless it strays into another."""
+    """Which of its buffer's components it is in. None if it may stray from one into another."""
+    if use.buffer.components == 1:
+        return 0
     length = use.buffer.reals.size // use.buffer.components
     first, last = (edge // length for edge in bounds(use.offset))
-    return 0 if use.buffer.components == 1 else first if first == last else None
+    return first if first == last else None
 
 
 def _rows_of_nest(nest: Nest, counter: Counter) -> _Rows | None:
@@ -169,34 +185,28 @@ def tiled(block: Block, finish: Callable[[list[Step]], list[Step]]) -> list[Step
 class _Tile:
     def __init__(self, rows: _Rows, tiles: int, private: Set[Buffer]) -> None:
         self.rows, self.tiles, self.private = rows, tiles, private
-        #: The tile's own buffer for each outer one, by whether it is a part of it.
-        self.buffers: dict[tuple[Buffer, bool], Buffer] = {}
+        #: The tile's own buffer for its part of an outer one's component, or with None for all.
+        self.buffers: dict[tuple[Buffer, int | None], Buffer] = {}
 
-    def inner(self, buffer: Buffer, is_cut: bool) -> Buffer:
-        if (buffer, is_cut) not in self.buffers:
-            size = buffer.type.size
-            if is_cut:
-                # A part of an outer buffer reaches from its first component to its last.
-                gap = (size - size // self.tiles) // buffer.components
-                size -= gap * (buffer.components if buffer in self.private else 1)
-            home = self.inner(buffer.root, is_cut) if buffer.home else None
+    def inner(self, buffer: Buffer, component: int | None = 0) -> Buffer:
+        if (buffer, component) not in self.buffers:
+            size = buffer.type.size // (1 if component is None else self.tiles * buffer.components)
+            home = self.inner(buffer.root, component) if buffer.home else None
             own = Buffer(ArrayType((size,), buffer.type.dtype), home=home)
             own.external = not home and buffer not in self.private
-            self.buffers[buffer, is_cut] = own
-        return self.buffers[buffer, is_cut]
+            self.buffers[buffer, component] = own
+        return self.buffers[buffer, component]
 
     def moved(self, use: _Use, counter: Counter) -> _Use:
-        buffer, offset = use.buffer, use.offset
-        if buffer in self.private and (component := _component(use)):
-            length = buffer.reals.size // buffer.components
-            offset -= component * (length - length // self.tiles)
-        return use._replace(buffer=self.inner(buffer, counter in terms_of(offset)), offset=offset)
+        component = _component(use) if counter in terms_of(use.offset) else None
+        start = (component or 0) * use.buffer.reals.size // use.buffer.components
+        return use._replace(buffer=self.inner(use.buffer, component), offset=use.offset - start)
 
     def shrink(self, step: Step, counter: Counter | None) -> Step:
         if isinstance(step, Call) and step.routine.for_part:
             results, step.routine = step.results, step.routine.for_part(self.tiles)
-            step.inputs = [self.inner(buffer, True) for buffer in step.inputs]
-            step.outputs = [self.inner(buffer, True) for buffer in results]
+            step.inputs = [self.inner(buffer) for buffer in step.inputs]
+            step.outputs = [self.inner(buffer) for buffer in results]
             step.outputs += map(Buffer, step.routine.scratch)
         elif isinstance(step, Nest) and counter:
             step.sinks = [self.moved(sink, counter) for sink in step.sinks]
@@ -210,14 +220,15 @@ class _Tile:
         """The loop over the tiles, then the nests that add up their sums."""
         steps = finish([self.shrink(*item) for item in self.rows.steps.items()])
         arrays, own, totals = [], [], []
-        for (outer, is_cut), inner in self.buffers.items():
+        for (outer, component), inner in self.buffers.items():
             if outer in self.rows.sums:
                 (size,), dtype = outer.reals
                 partial = Buffer(ArrayType((self.tiles, size), dtype))
                 totals.append(total_of(partial, self.rows.sums[outer]))
-                outer, is_cut = partial, True
+                outer, component = partial, 0
             if inner.external:
-                arrays.append((outer, is_cut * outer.type.nbytes // outer.components // self.tiles))
+                stride = 0 if component is None else inner.type.nbytes
+                arrays.append(Share(outer, stride, (component or 0) * self.tiles * stride))
                 own.append(inner)
         memory.allocate(body := Block(steps, own, []))
         parts = Parts.of(body, self.tiles, arrays)

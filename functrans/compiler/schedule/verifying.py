@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functrans.compiler.schedule.canonical import index_in
 from functrans.compiler.schedule.memory import lifetimes
-from functrans.compiler.schedule.steps import Block, Buffer, Call, Copy, Nest, Step, Switch
+from functrans.compiler.schedule.steps import Block, Buffer, Call, Copy, Nest, Parts, Step, Switch
 from functrans.lowering.index import Counter, Index, bounds, lookups, terms_of
 from functrans.lowering.scalar import BOOL, Expr, in_order
 
@@ -26,6 +26,8 @@ def verify(finished: str, block: Block) -> None:
         for step in block.steps:
             if isinstance(step, Nest):
                 _verify_nest(step, done)
+            elif isinstance(step, Parts):
+                verify(finished, step.body)
         if "memory" in done:
             _verify_memory(block)
     except MalformedBlock as error:
