@@ -67,7 +67,7 @@ roll(m, 5); roll(m, (1, -2), (0, 1)); roll(m, (1, 2), 1); roll(m, 1, (0, 1)); ro
 roll(m, -7 * k, 1); roll(none, 1, 0); delete(m, 1, 0); delete(m, [0, -1, 0]); delete(v, k)
 delete(v, slice(1, None, 2)); delete(w, [True, False, True]); delete(v, [])
 insert(v, 1, s); insert(v, k, w); insert(v, i, w); insert(m, 1, w, 1); insert(m, [1], w[:, None], 1)
-insert(v, 0, w); insert(v, -2, s); insert(v, np.uint8(5), s); insert(m, -1, s, 0)
+insert(v, 0, w); insert(v, -2, s); insert(v, uint8(5), s); insert(m, -1, s, 0)
 insert(v, [5, -5, 2, 2], 0); insert(v, slice(0, 4, 2), s); insert(n, 2, 7.5, axis=0)
 diag(v); diag(w, 2); diag(w, -1); diag(m, 1); diag(m, -9); diag(i); diagflat(m[:2, :2], 1)
 diagonal(t, -1, 2, 0); diagonal(none); tril(t, 1); triu(m, -1); triu(w); tril(b)
