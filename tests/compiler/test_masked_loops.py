@@ -7,7 +7,8 @@ import functrans as ft
 import functrans.numpy as jnp
 from functrans import lax
 from functrans.compiler.schedule.masked_loops import limits_of
-from tests.compiler.shape_of import array, nests, program
+from functrans.compiler.schedule.steps import Loop
+from tests.compiler.shape_of import array, nests, program, steps
 
 N = 203
 X = np.random.default_rng(0).integers(1, 9, N).astype(float)
@@ -62,3 +63,18 @@ def test_rows_that_are_masked_out_of_a_sum_are_still_cleared():
     rows = lambda xp, x, a: xp.where(xp.arange(N)[:, None] < a, x[:, None] + x, 0).sum(axis=1)
     got = ft.jit(lambda x, a: rows(jnp, x, a))(X, np.int64(20))
     np.testing.assert_array_equal(got, rows(np, X, 20))
+
+
+def test_a_masked_update_that_reads_another_element_is_in_place_and_cut_short():
+    def step(xp, i, x):
+        k = xp.arange(len(x))
+        return xp.where((k > i) & (k < i + 4), x - 0.5 * x[i], x)
+
+    f = lambda x: lax.fori_loop(0, 50, lambda i, x: step(jnp, i, x), x)
+    expected = x = np.random.default_rng(0).normal(size=1001)
+    for i in range(50):
+        expected = step(np, i, expected)
+    np.testing.assert_array_equal(ft.jit(f)(x), expected)
+    (loop,) = steps(program(f, x).block, Loop)
+    (nest,) = nests(loop.body, 100)
+    assert not loop.twins and nest.strategy.is_limited

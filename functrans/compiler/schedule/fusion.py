@@ -32,13 +32,14 @@ from functrans.compiler.schedule.steps import (
     Switch,
     arena_for,
 )
-from functrans.core.in_place import reads_first, replaced_behind, viewed
+from functrans.core.in_place import is_large, reads_first, replaced_behind, viewed
 from functrans.core.jaxpr import Equation, Jaxpr, Var
 from functrans.core.types import Shape
 from functrans.lowering.index import (
     Affine,
     Counter,
     Index,
+    Lookup,
     Position,
     flat_offset,
     lookups,
@@ -119,10 +120,13 @@ def _points(shape: Shape, axes: Sequence[int], nest: Nest) -> list[Position]:
     return list(itertools.product(*choices))
 
 
+def _terms(position: Position) -> set[Counter | Lookup]:
+    return {term for index in position for term in terms_of(index)}
+
+
 def _evaluations(nest: Nest, position: Position) -> int:
     """How often the element at `position` would be computed in `nest`, in full vectors' worth."""
-    terms = {term for index in position for term in terms_of(index)}
-    if not terms:
+    if not (terms := _terms(position)):
         return 1
     if not terms.issubset(nest.counters[:-1]):
         return math.prod(nest.extents)
@@ -138,7 +142,7 @@ class _Fusion:
     def __init__(self, jaxpr: Jaxpr, writable: Set[Var], schedule: Callable[..., Block]) -> None:
         self.jaxpr, self.schedule = jaxpr, schedule
         self.behind, self.roots = replaced_behind(jaxpr), viewed(jaxpr)
-        self.read_only = set(jaxpr.invars) - writable
+        self.writable, self.read_only = writable, set(jaxpr.invars) - writable
         self.steps: list[Step] = []
         self.numbers: dict[Step, int] = {}
         #: The nest that the formula being called is for.
@@ -339,6 +343,16 @@ class _Fusion:
         singly = {position for nest, position in self.requests[var] if not nest.counters}
         return (var.type.size if var in self.needed else len(singly)) > FEWEST_LANES
 
+    def is_spread_over_a_carry(self, var: Var, source: Var) -> bool:
+        """Whether it is a sliver of a carry, broadcast over loops that may write the next carry."""
+        root = self.roots.get(source, source)
+        if root not in self.writable or not is_large(root) or 16 * var.type.size > root.type.size:
+            return False
+        return any(
+            math.prod(nest.extents) >= root.type.size and not _terms(at).issuperset(nest.counters)
+            for nest, at in self.requests[var]
+        )
+
     def place_formula(self, eqn: Equation, plan: Map) -> None:
         (var,), before = eqn.outvars, self.needed.get(eqn.outvars[0], -1)
         # A small read of an array that is then updated goes first, so the update can be in place.
@@ -346,6 +360,8 @@ class _Fusion:
             if source in self.overwritten and 2 * var.type.size <= source.type.size:
                 before = max(before, self.overwritten[source])
                 self.stored(var, before)
+        if eqn.primitive.picks and self.is_spread_over_a_carry(var, eqn.invars[0]):
+            self.stored(var, before)
         whole = self.wants_lanes(var, plan)
         if not (whole or var in self.needed or self.is_worth_storing(var, plan)):
             self.inline(var, plan.element, plan.cost)
