@@ -20,6 +20,10 @@ MASKED = {
     "outside": (lambda xp, x, at, a, b: xp.where((at < a) | (at > b), -xp.inf, x).max(), 2),
     "one": (lambda xp, x, at, a, b: xp.where(at == a, x, xp.inf).min(), 2),
     "both": (lambda xp, x, at, a, b: (xp.where(at < b, x, 0) * xp.where(at < a, x, 0)).sum(), 0),
+    "count": (lambda xp, x, at, a, b: ((at >= a) & (at < b) & (x > 4)).sum(), 2),
+    "any": (lambda xp, x, at, a, b: ((at >= a) & (x > 7) & (at < b)).any(), 2),
+    "scaled": (lambda xp, x, at, a, b: (0.5 * abs(-xp.where(at < b, x, 0))).sum(), 1),
+    "scaled by infinity": (lambda xp, x, at, a, b: (xp.inf * xp.where(at < b, x, 0)).sum(), 0),
     "either": (lambda xp, x, at, a, b: xp.where((at < a) | (at > b), x, 0).sum(), 0),
     "no identity": (lambda xp, x, at, a, b: xp.where(at < a, x, 1).sum(), 0),
 }
@@ -38,7 +42,8 @@ def test_reductions(name):
     masked, count = MASKED[name]
     f = lambda x, a, b: masked(jnp, x, jnp.arange(N), a, b)
     for a, b in np.array(EDGES):
-        assert ft.jit(f)(X, a, b) == masked(np, X, np.arange(N), a, b)
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(ft.jit(f)(X, a, b), masked(np, X, np.arange(N), a, b))
     assert count_limits(program(f, array(N), *[array(dtype=np.int64)] * 2).block) == count
 
 
@@ -77,4 +82,4 @@ def test_a_masked_update_that_reads_another_element_is_in_place_and_cut_short():
     np.testing.assert_array_equal(ft.jit(f)(x), expected)
     (loop,) = steps(program(f, x).block, Loop)
     (nest,) = nests(loop.body, 100)
-    assert not loop.twins and nest.strategy.is_limited
+    assert not loop.twins and len(limits_of(nest, nest.counters[0], lambda _: True)) >= 2

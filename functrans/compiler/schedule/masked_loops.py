@@ -27,9 +27,11 @@ class Limit(NamedTuple):
 
 def limits_of(nest: Nest, counter: Counter, is_known: Callable[[Expr], bool]) -> list[Limit]:
     """The limits that hold for every sink. Their values are those that `is_known` accepts."""
-    finder = _Finder(counter, is_known)
-    first, *others = map(finder.of_sink, nest.sinks)
-    return [limit for limit in first if all(limit in other for other in others)]
+    return _common([*map(_Finder(counter, is_known).of_sink, nest.sinks)])
+
+
+def _common(lists: list[list[Limit]]) -> list[Limit]:
+    return [limit for first in lists[:1] for limit in first if all(limit in x for x in lists)]
 
 
 class _Finder(NamedTuple):
@@ -43,12 +45,18 @@ class _Finder(NamedTuple):
             # These iterations have to write their elements, if only to clear them.
             return []
         nothing = identity(sink.combine, sink.value.dtype)
-        is_nothing = lambda x: x.op == "const" and x.info == nothing
-        if sink.combine == "add" and sink.value.op == "mul":
-            # One zero is not enough, since the other factor may be infinite.
-            left, right = (self.of_value(factor, is_nothing) for factor in sink.value.args)
-            return [limit for limit in left if limit in right]
-        return self.of_value(sink.value, is_nothing)
+        if nothing == 0:
+            return self.of_zero(sink.value)
+        return self.of_value(sink.value, lambda x: x.op == "const" and x.info == nothing)
+
+    def of_zero(self, value: Expr, depth: int = 4) -> list[Limit]:
+        """The limits outside which `value` is zero."""
+        if depth and value.op in ("cast", "neg", "abs", "mul"):
+            # One zero is not enough, since another factor may be infinite.
+            factors = [x for x in value.args if x.op != "const" or not np.isfinite(x.info)]
+            return _common([self.of_zero(x, depth - 1) for x in factors])
+        found = self.of_condition(value, True) if value.dtype == bool else []
+        return found + self.of_value(value, lambda x: x.op == "const" and x.info == 0)
 
     def of_value(self, value: Expr, is_idle: Callable[[Expr], bool]) -> list[Limit]:
         found = []
