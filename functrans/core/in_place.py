@@ -8,7 +8,8 @@ becomes
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 
 from functrans.core.jaxpr import Equation, Jaxpr, Var
 
@@ -16,6 +17,8 @@ from functrans.core.jaxpr import Equation, Jaxpr, Var
 SMALL = 16
 #: How many replaced arrays one value is followed back to, so that the work stays linear.
 _FOLLOWED = 8
+#: How many of the values that an index is made from are looked at. Each chained read pays for it.
+_LOOKED_BACK = 64
 
 
 def is_large(var: Var) -> bool:
@@ -69,6 +72,23 @@ def replaced_behind(jaxpr: Jaxpr) -> dict[Var, list[Var]]:
             if large:
                 behind[out] = [*large[-_FOLLOWED:], *behind.get(out, ())]
     return behind
+
+
+def needs_its_update(array: Var, values: Iterable[Var], makers: Mapping[Var, Equation]) -> bool:
+    """Whether `values` are made from what replaces `array`. Reading there would force a copy."""
+
+    def root(var: Var) -> Var:
+        while (eqn := makers.get(var)) and eqn.primitive.is_view:
+            var = eqn.invars[0]
+        return var
+
+    array, found = root(array), [*dict.fromkeys(values)]
+    for var in itertools.islice(found, _LOOKED_BACK):
+        if (eqn := makers.get(var)) and var is not array:
+            if any(root(old) is array for _, old in replacements(eqn)):
+                return True
+            found += [x for x in eqn.invars if x in makers and x not in found]
+    return False
 
 
 def reads_first(jaxpr: Jaxpr) -> Jaxpr:

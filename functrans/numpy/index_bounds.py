@@ -1,4 +1,4 @@
-"""Internal: what the making of a traced integer says about its value.
+"""Internal: bounds on a traced integer, from the equations that made it.
 
 An index such as `clip(i, 0, n - 1)` or `(i + 1) % n` cannot be out of range, so needs no check.
 """

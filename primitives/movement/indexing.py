@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from functrans.core.errors import DifferentiationError
+from functrans.core.in_place import needs_its_update
 from functrans.core.primitive import Linear, LinearPrimitive, Mapped, Masked, Primitive
 from functrans.core.tracer import Tracer
 from functrans.core.types import ArrayType, Shape, Value, Values, broadcast_shapes, type_of
@@ -160,13 +161,24 @@ def _long_axes(x: Value) -> dict[int, int]:
     return {axis: extent for axis, extent in enumerate(x.shape) if extent != 1}
 
 
-def is_part_of_another(x: Tracer) -> bool:
-    """Whether it is a `Part` with axes of 1 added or dropped, as `table[:, 0]` is."""
+def is_part(x: Tracer) -> bool:
+    """Whether it is a `Part` whose array should be read in its place.
+
+    A gather is left alone outside compiled code, where each read's transpose copies the array, and
+    so is one of many windows outside a loop, which is often read whole, a row at a time.
+    """
+    if not (eqn := x.producer) or not isinstance(eqn.primitive, Part):
+        return False
+    trace, starts = x.recorder, eqn.invars[1:]
+    return not starts or trace.conditional or (trace.compiling and not any(s.shape for s in starts))
+
+
+def is_view_of_part(x: Tracer) -> bool:
+    """Whether it is such a `Part` with axes of 1 added or dropped, as `table[:, 0]` is."""
     if not (eqn := x.producer) or not eqn.primitive.is_view:
         return False
     part = Tracer(x.recorder, eqn.invars[0])
-    is_part = part.producer is not None and isinstance(part.producer.primitive, Part)
-    return is_part and [*_long_axes(x).values()] == [*_long_axes(part).values()]
+    return is_part(part) and [*_long_axes(x).values()] == [*_long_axes(part).values()]
 
 
 class Gather(_Windows, Part):
@@ -184,14 +196,16 @@ class Gather(_Windows, Part):
         if not (eqn := x.producer) or not 0 < 2 * math.prod(shape) <= x.size:
             return None
         operands = [Tracer(x.recorder, var) for var in eqn.invars]
-        if isinstance(eqn.primitive, Part):
-            return eqn.primitive.gathered(self, starts, *operands)
+        if isinstance(eqn.primitive, Part) and is_part(x):
+            places = (start.variable for start in starts)
+            is_late = needs_its_update(eqn.invars[0], places, x.recorder.producers)
+            return None if is_late else eqn.primitive.gathered(self, starts, *operands)
         whole: Value = operands[0] if operands else None
         if isinstance(eqn.primitive, Transpose):
             order, rank = eqn.primitive.order, len(shape) - x.ndim
             windows = replace(self, axes=tuple(order[axis] for axis in self.axes))(whole, *starts)
             return transpose(windows, (*range(rank), *(rank + axis for axis in order)))
-        if is_part_of_another(x) and 1 not in (x.shape[axis] for axis in self.axes):
+        if is_view_of_part(x) and 1 not in (x.shape[axis] for axis in self.axes):
             moved = dict(zip(_long_axes(x), _long_axes(whole)))
             windows = replace(self, axes=tuple(moved[axis] for axis in self.axes))(whole, *starts)
             return reshape(windows, shape)
@@ -200,13 +214,13 @@ class Gather(_Windows, Part):
     def gathered(self, gather: Gather, starts: Sequence[Value], x: Value, *own: Value) -> Value:
         shape = self.windows_shape(x, own)
         rank, moves = len(shape) - x.ndim, [*gather.moves(shape, starts)]
-        # Along the first axes `gather` picks windows, and along the others it moves inside them.
-        picks = {axis: start for axis, _, _, start in moves if axis < rank}
-        pick = windows_at({axis: span for axis, span, _, _ in moves if axis < rank})
+        # Along the first axes `gather` chooses windows, and along the others it moves inside them.
+        choices = {axis: start for axis, _, _, start in moves if axis < rank}
+        choose = windows_at({axis: span for axis, span, _, _ in moves if axis < rank})
         spans, corner = {}, {}
         for axis, span, last, start in self.moves(x.shape, own):
-            if picks and start.shape:
-                start = pick(broadcast_to(start, shape[:rank]), *picks.values())
+            if choices and start.shape:
+                start = choose(broadcast_to(start, shape[:rank]), *choices.values())
             spans[axis], corner[axis] = span, clamped(start, last)
         for place, span, last, start in moves:
             if (axis := place - rank) >= 0:

@@ -20,7 +20,8 @@ from functrans.primitives.movement.indexing import (
     Gather,
     Part,
     clamped,
-    is_part_of_another,
+    is_part,
+    is_view_of_part,
     windows_at,
 )
 from functrans.transforms.primitives import masks
@@ -98,14 +99,15 @@ class Slice(Part):
         return x[_as_slices(self.ranges)]
 
     def simplify(self, x: Tracer) -> Value:
-        eqn, is_small = x.producer, 0 < 8 * math.prod(map(len, self.ranges)) <= x.size
-        if is_small and (is_part_of_another(x) or (eqn and isinstance(eqn.primitive, Gather))):
+        if (eqn := x.producer) and isinstance(first := eqn.primitive, Slice):
+            ranges = (outer[inner] for outer, inner in zip(first.ranges, _as_slices(self.ranges)))
+            return take_ranges(Tracer(x.recorder, eqn.invars[0]), ranges)
+        is_small = 0 < 8 * math.prod(map(len, self.ranges)) <= x.size
+        if is_small and (is_part(x) or is_view_of_part(x)):
+            # As a gather, it goes through to the array that `x` is a part of.
             spans = {a: span for a, span in enumerate(self.ranges) if span != range(x.shape[a])}
             return in_directions(windows_at(spans)(x, *_corner(spans)), spans, x.ndim)
-        if not eqn or not isinstance(first := eqn.primitive, Slice):
-            return None
-        ranges = (outer[inner] for outer, inner in zip(first.ranges, _as_slices(self.ranges)))
-        return take_ranges(Tracer(x.recorder, eqn.invars[0]), ranges)
+        return None
 
     def gathered(self, gather: Gather, starts: Sequence[Value], x: Value) -> Value:
         spans, corner = {}, {}

@@ -189,3 +189,12 @@ def test_reads_that_are_mostly_far_outside_their_array(step):
     x = np.arange(1.0, 30_002)
     f = lambda xp, x: xp.pad(x[::step], (20_003, 25_001)) + xp.pad(x, (45_004, 0))
     np.testing.assert_array_equal(ft.jit(lambda x: f(jnp, x))(x), f(np, x))
+
+
+def test_a_source_in_one_corner_leaves_a_stencil_its_interior():
+    def f(u, source):
+        neighbours = sum(jnp.roll(u, k, axis) for k in (1, -1) for axis in range(3))
+        return neighbours + jnp.pad(source, (0, 104))
+
+    (nest,) = nests(program(f, array(128, 128, 128), array(24, 24, 24)).block, 10**6)
+    assert [*interior_of(nest).ranges.values()] == [range(1, 127)] * 3

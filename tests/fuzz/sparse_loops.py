@@ -89,7 +89,7 @@ class Writer:
 
     def statement(self, depth, writes):
         self.depth = depth
-        kinds = ["read", *["update", "swap", "late read", "where"] * writes]
+        kinds = ["read", *["update", "swap", "late read", "old row", "where"] * writes]
         kinds += ["cond", "fori", "while", "checkpoint", "jit"] * (depth < self.deepest)
         test = self.choose(["(i + k) % 2 == 0", "i > 1", "k == 1"])
         match kind := self.choose(kinds):
@@ -101,6 +101,10 @@ class Writer:
                 return [f"x = {self.update(self.update())}"]
             case "late read":
                 return [f"x, s = {self.update()}, {self.value('x')}"]
+            case "old row":
+                row = self.choose(["i", "3"])
+                choice = f"jnp.argmax(x[{row}] + 9 * (np.arange(4) == 2))"
+                return [f"row, x = x[{row}], {self.update()}", f"s = jnp.sin(s + row[{choice}])"]
             case "where":
                 other = self.choose(["x", self.update()])
                 return [f"x = jnp.where({test}, {self.update()}, {other})"]

@@ -1,10 +1,15 @@
 """A gather from a gather is traced as one from the array, and reads the same elements."""
 
 import random
+from unittest import mock
 
 import numpy as np
+import pytest
 
 import functrans as ft
+import functrans.numpy as jnp
+from functrans.core.interpret import run
+from functrans.core.trace import Trace
 from functrans.primitives.movement.indexing import Gather
 
 
@@ -38,11 +43,21 @@ def test_against_numpy():
         middle = by_numpy(first, x, own)
         second, starts = random_gather(rng, middle.shape)
 
-        def f(x, own, starts, first=first, second=second):
-            return second(first(x, *own), *starts)
-
-        found = ft.jvp(lambda x, f=f, own=own, starts=starts: f(x, own, starts), (x,), (x,))[0]
+        with Trace(compiling=True) as trace:
+            trace.conditional = True
+            jaxpr, consts = trace.finish([second(first(trace.input(x), *own), *starts)])
+        (found,) = run(jaxpr, [*consts, x])
         np.testing.assert_array_equal(found, by_numpy(second, middle, starts), strict=True)
-        jaxpr = ft.make_jaxpr(f)(x, own, starts).jaxpr
-        merged += jaxpr.eqns[-1].invars[0] is jaxpr.invars[0]
+        merged += jaxpr.eqns[-1].invars[0] is jaxpr.invars[-1]
     assert merged > 100
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ft.jit])
+def test_rows_of_one_lookup_share_its_transpose(wrap):
+    def f(table, tokens):
+        rows = table[tokens]
+        return sum(jnp.sin(rows[t]).sum() for t in range(20))
+
+    with mock.patch.object(Gather, "gathered", side_effect=AssertionError):
+        slope = wrap(ft.grad(f))(jnp.zeros((1000, 8)), np.arange(20))
+    np.testing.assert_array_equal(slope.sum(1), 8 * (np.arange(1000) < 20))

@@ -166,7 +166,8 @@ def read(
         return f.pack([read(f, address, dtype, lane, guard) for lane in _by_lane(f, place)])
     pointer = _pointer(f, address, dtype, place)
     if guard:
-        # Even a read that is all masked off takes hundreds of cycles if its page is not mapped.
+        # A read that misses the buffer goes to its start. One lane has no mask to keep it safe, and
+        # a masked read takes hundreds of cycles if its page is not mapped.
         highest = place.constant + max(place.stride * (place.lanes - 1), 0)
         end = Place(place.base, highest, 0, None, 1)
         touches = is_within(f, end, guard.size + place.lanes - 1, INDEX)

@@ -42,6 +42,7 @@ def _with_totals_kept_wide(jaxpr: Jaxpr) -> Jaxpr:
     if casts.keys().isdisjoint(casts.values()):
         return jaxpr
     uses = collections.Counter([*jaxpr.outvars, *(var for e in jaxpr.eqns for var in e.invars)])
+    # Only a widening can follow a rounding, since a scatter follows each widening.
     kept = {wide: casts[x] for wide, x in casts.items() if x in casts and uses[x] == 1}
     eqns = [e._replace(invars=tuple(kept.get(var, var) for var in e.invars)) for e in jaxpr.eqns]
     return prune(Jaxpr(jaxpr.invars, eqns, jaxpr.outvars))[0]

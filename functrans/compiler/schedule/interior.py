@@ -1,7 +1,7 @@
-"""The interior of a nest: a box of points in which padded and shifted reads need no tests.
+"""The interior of a nest: a box of points in which most tests of padded reads are decided.
 
-A stencil spends nearly all its time there. Each such read is in range throughout the box, or, like
-the end that a roll brings round, nowhere in it.
+A stencil spends nearly all its time there. Its shifted reads are in range throughout the box, and
+the end that a roll brings round is nowhere in it.
 """
 
 from __future__ import annotations
@@ -17,6 +17,9 @@ from functrans.lowering.scalar import Expr
 #: A nest with less work than this, in nanoseconds, does not repay writing its body twice.
 #: One that runs many times needs less.
 WORTHWHILE = 2000
+#: The least share of a loop to keep, for a test to be true or false there. One false test is often
+#: enough to spare a read, so those on the other axes must not cost much.
+_KEPT = {True: 3 / 4, False: 15 / 16}
 
 
 class Interior(NamedTuple):
@@ -62,7 +65,7 @@ def interior_of(nest: Nest) -> Interior | None:
                 edges = itertools.pairwise([known.start, first, first + extent, known.stop])
                 for (start, stop), truth in zip(edges, (False, True, False)):
                     narrowed = range(max(known.start, start), min(known.stop, stop))
-                    if 4 * len(narrowed) >= 3 * counter.extent:
+                    if len(narrowed) >= _KEPT[truth] * counter.extent:
                         ranges[counter], decided[node] = narrowed, truth
     steps = {c: nest.strategy.step(k) for k, c in enumerate(nest.counters)}
     share = math.prod((len(span) - steps[c]) / c.extent for c, span in ranges.items())
