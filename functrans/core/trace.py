@@ -121,6 +121,8 @@ class Trace:
         self.differentiated: set[Var] = set()
         #: The inputs that no derivative passes through, because a custom rule stands in for it.
         self.shielded: set[Var] = set()
+        #: For an input that is a loop's counter, its least and greatest value.
+        self.counters: dict[Var, tuple[int, int]] = {}
         #: Says why an input, given by its position, has no value.
         self.explain: Callable[[int], str] = lambda position: "an input that varies"
         self._equations: dict[Hashable, Equation] = {}
@@ -182,6 +184,10 @@ class Trace:
         if var and (self._captured[var] is x or _same_contents(self._captured[var], x)):
             return var
         return self._capture(id(x), x if is_frozen(x) else snapshot(x))
+
+    def captured_as(self, var: Var) -> Value:
+        """The value from outside that `var` stands for, or None."""
+        return self._captured.get(var)
 
     def _capture(self, key: Hashable, x: Value) -> Var:
         var = self._interned[key] = Var(type_of(x))

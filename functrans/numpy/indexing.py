@@ -18,9 +18,9 @@ from functrans.core.tracer import Tracer
 from functrans.core.types import Shape, Value, broadcast_shapes
 from functrans.lowering.scalar import INDEX
 from functrans.numpy import ufuncs
-from functrans.numpy.index_bounds import known_bounds
 from functrans.numpy.operands import common_dtype, kind_of, operand, refuse
 from functrans.primitives.calls.checks import Check
+from functrans.primitives.movement.index_bounds import known_bounds
 from functrans.primitives.movement.indexing import Gather, windows_at
 from functrans.primitives.movement.layout import in_directions, take_ranges
 from functrans.primitives.ordering.scattered_products import scatter_by

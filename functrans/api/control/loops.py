@@ -23,6 +23,7 @@ from functrans.lowering.scalar import BOOL
 from functrans.primitives.calls.staging import share_consts
 from functrans.primitives.control.loops import While
 from functrans.primitives.control.scan import Scan, row_of
+from functrans.primitives.movement.index_bounds import known_bounds
 from functrans.primitives.movement.layout import Concatenate
 
 
@@ -200,7 +201,13 @@ def fori_loop(
         )
         bounds = [as_array(x, dtype) for x in bounds]
     start = _Counted(bounds[0], init_val)
-    step = lambda state: _Counted(state.count + 1, body_fun(state.count, state.carry))
+
+    def step(state: _Counted) -> _Counted:
+        if type(i := state.count) is Tracer and i.dtype.kind != "f":
+            (first, _), (_, stop) = (known_bounds(x) for x in bounds)
+            i.recorder.counters[i.variable] = first, stop - 1
+        return _Counted(i + 1, body_fun(i, state.carry))
+
     if is_traced:
         return _while(subject, subject, lambda state: state.count < bounds[1], step, start).carry
     trips = max(int(upper) - int(lower), 0)
