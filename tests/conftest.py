@@ -1,5 +1,6 @@
 import gc
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +26,13 @@ def pytest_collection_finish():
 def _own_program_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUNCTRANS_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _own_environment():
+    """A Dask cluster leaves settings for malloc and BLAS, which later processes would inherit."""
+    with mock.patch.dict(os.environ):
         yield
 
 
