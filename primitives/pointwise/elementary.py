@@ -199,7 +199,7 @@ sqrt: Function = Function(
     lambda t, out, x: t / (2 * out),
     inlined=lambda x: x.unary("sqrt"),
     on_complex=complex_maths.sqrt,
-    cost=8,
+    cost=18,
 )
 cbrt = _numpy("cbrt", lambda t, out, x: t / (3 * out * out), kinds="f")
 hypot = _numpy(
